@@ -17,8 +17,22 @@ export interface Bucket extends Blobs {
   share(key: string): Promise<string>;
 }
 
+function storeError(error: unknown): never {
+  if (error instanceof StepwellError) throw error;
+  throw new StepwellError("unavailable", "STORE_UNAVAILABLE", `S3 failed (${(error as Error).name}). Try again.`);
+}
+
 export function s3Blobs(Bucket: string, config: S3ClientConfig = {}): Bucket {
-  const client = new S3Client({ ...timeouts(20_000), ...config });
+  const { put, get, clear, share } = bucketOf(Bucket, new S3Client({ ...timeouts(20_000), ...config }));
+  return {
+    put: (key, bytes) => put(key, bytes).catch(storeError),
+    get: (key) => get(key).catch(storeError),
+    clear: (folder) => clear(folder).catch(storeError),
+    share,
+  };
+}
+
+function bucketOf(Bucket: string, client: S3Client): Bucket {
   return {
     async put(Key, Body) {
       await client.send(new PutObjectCommand({ Bucket, Key, Body }));

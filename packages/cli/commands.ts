@@ -90,14 +90,17 @@ export const commands = (): CommandSpec[] => [
     summary: "Continue a suspended or interrupted run, or a failed one from its failed task",
     options: [
       ...budgetFlags(),
-      new Option("--outcome <json>", "what the tool call with an unknown outcome returned").argParser((text) => ({
+      new Option("--call <id>", "the call with an unknown outcome that this answers"),
+      new Option("--outcome <json>", "what that call returned").argParser((text) => ({
         output: jsonValue(text),
       })),
       new Option("--outcome-error <text>", "how that call failed").conflicts("outcome"),
       new Option("--retry", "let that call run again").conflicts(["outcome", "outcomeError"]),
+      new Option("--by <name>", "who settled that call"),
+      new Option("--idempotency-key <key>", "a repeat with this key changes nothing"),
       ...watchFlags(),
     ],
-    examples: ["resume RUN --max-total-tokens 50000", `resume RUN --outcome '{"refunded": 49}'`],
+    examples: ["resume RUN --max-total-tokens 50000", `resume RUN --call CALL --outcome '{"refunded": 49}'`],
     load: async () => (await proceed()).resume,
   },
   {
@@ -197,8 +200,12 @@ export const commands = (): CommandSpec[] => [
   },
   {
     usage: "tenants",
-    summary: "List and create tenants, and add credit",
-    examples: ["tenants create acme --credit 5", "tenants credit acme 20 --idempotency-key invoice-17"],
+    summary: "List and create tenants, grant them tools, and add credit",
+    examples: [
+      "tenants create acme --credit 5",
+      "tenants grant acme lookup 'shop__*'",
+      "tenants credit acme 20 --idempotency-key invoice-17",
+    ],
     subcommands: [
       {
         usage: "list",
@@ -217,6 +224,18 @@ export const commands = (): CommandSpec[] => [
           ...targetFlags(),
         ],
         load: async () => (await accounts()).createTenant,
+      },
+      {
+        usage: "grant <id> [tools...]",
+        summary: "Let the manifests that a tenant sends use these tools or connections; with none, show its grants",
+        options: targetFlags(),
+        load: async () => (await accounts()).grant,
+      },
+      {
+        usage: "revoke <id> <tools...>",
+        summary: "Take grants back",
+        options: targetFlags(),
+        load: async () => (await accounts()).revoke,
       },
       {
         usage: "credit <id> <dollars>",

@@ -5,7 +5,7 @@ import { timeouts } from "../aws/client.ts";
 import { secretPaths, secretsRoot } from "../aws/deployment.ts";
 import { forEachStep } from "../core/check.ts";
 import { invalid, messageOf, StepwellError } from "../core/errors.ts";
-import { checkHost } from "../engine/check-host.ts";
+import { checkHost, hostProblems } from "../engine/check-host.ts";
 import type { Host } from "../engine/host.ts";
 import { PROVIDER_VARIABLES, resolveModel } from "../engine/models/resolve.ts";
 import { locate } from "../local/project/document.ts";
@@ -33,7 +33,7 @@ export async function deploy({ cwd, config, stage = "production", secrets = [] }
   checkNames(app.name, stage);
   const sst = findSst(cwd);
   const { host, origin } = await loadProject({ cwd, config });
-  const issues = checkHost(host);
+  const issues = [...checkHost(host), ...hostProblems(host)];
   if (issues.length) throw locate(invalid("CONFIG_INVALID", issues), origin);
 
   const { profile, region: chosen } = signInOf(app, process.env);

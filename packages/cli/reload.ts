@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
-import { messageOf } from "../core/errors.ts";
+import { invalid, messageOf } from "../core/errors.ts";
+import { hostProblems } from "../engine/check-host.ts";
 import type { Engine } from "../engine/engine.ts";
 import { documentsIn } from "../local/project/agents.ts";
 import { locate } from "../local/project/document.ts";
@@ -32,6 +33,10 @@ export function reloadAgents(io: Io, project: Project, engine: Engine): () => vo
     try {
       next = withAgents(project);
       assertHost(next.host);
+      // An agent that was already at fault does not hold back a change to another.
+      const known = new Set(hostProblems(engine.host).map(({ path }) => path[1]));
+      const added = hostProblems(next.host).filter(({ path }) => !known.has(path[1]));
+      if (added.length) throw invalid("MANIFEST_INVALID", added);
       engine.host = next.host;
       note(io, `Reloaded the agents: ${Object.keys(next.host.agents).join(", ") || "none"}.`, "green");
     } catch (error) {

@@ -19,12 +19,27 @@ export const costOf = ({ usage, chargedMicroUsd }: RunView): string =>
   `${plural(usage.steps, "step")}, ${plural(usage.totalTokens, "token")}, ${dollars(chargedMicroUsd)}`;
 
 /** Whole, however long: nobody should approve arguments that they were not shown. */
-export const askedOf = ({ prompt, toolName, input, reason }: Approval): string =>
-  inertLine(`${prompt ?? `${toolName} ${JSON.stringify(input)}`}${reason ? ` (${reason})` : ""}`);
+export function askedOf({ prompt, promptUrl, toolName, input, inputUrl, reason }: Approval): string {
+  const elsewhere = (url: string): string => `(too large to show: read ${new URL(url).pathname})`;
+  const asked = promptUrl
+    ? elsewhere(promptUrl)
+    : (prompt ?? `${toolName} ${inputUrl ? elsewhere(inputUrl) : JSON.stringify(input)}`);
+  return inertLine(`${asked}${reason ? ` (${reason})` : ""}`);
+}
+
+/** The irreversible calls that a stopped run may or may not have made. */
+export const doubtsOf = ({ callsInDoubt = [] }: RunView): string[] =>
+  callsInDoubt.map(({ callId, toolName, stepId, input, inputStart, idempotencyKey }) =>
+    inertLine(
+      `In doubt: ${toolName ?? stepId} ${inputStart ? `${inputStart}…` : JSON.stringify(input)} (${callId}, key ${idempotencyKey})`,
+    ),
+  );
 
 /** The commands that take a stopped run further. */
-export function adviceFor(
-  { runId, status, stopReason, approvals, usage, budget }: RunView,
+export const adviceFor = (run: RunView, flags: TargetFlags): string[] => [...doubtsOf(run), ...nextSteps(run, flags)];
+
+function nextSteps(
+  { runId, status, stopReason, error, approvals, usage, budget }: RunView,
   flags: TargetFlags,
 ): string[] {
   const command = (words: string): string => `  stepwell ${words}${sameTarget(flags)}`;
@@ -43,8 +58,8 @@ export function adviceFor(
     case "outcome_unknown":
       return [
         "Find out whether the call took effect, then:",
-        command(`resume ${runId} --outcome JSON`),
-        command(`resume ${runId} --retry`),
+        command(`resume ${runId} --call ${error?.details?.callId} --outcome JSON`),
+        command(`resume ${runId} --call ${error?.details?.callId} --retry`),
       ];
     case "error":
     case "timeout":

@@ -1,8 +1,9 @@
 import type { Change } from "./change.ts";
-import type { JsonObject } from "./json.ts";
+import { byteLength, type JsonObject } from "./json.ts";
+import { LIMITS } from "./limits.ts";
 import { nodeAt } from "./program.ts";
 import type { Decision, Owner, Run, Wait } from "./run.ts";
-import type { Slot, Values } from "./values.ts";
+import { type Slot, sizeOf, type Values } from "./values.ts";
 
 /** An approval's id is the way to it: the children to go through, then the wait. */
 export const approvalId = (route: number[]): string => `apr_${route.join("_")}`;
@@ -72,9 +73,36 @@ export function takeDecision({ run, values }: Change, id: number): Decision | un
   return values.get(decision) as Decision;
 }
 
+/** How large one value of an approval may be, and all of them together. `omitted` names those that are left out. */
+export type Shown = { eachBytes: number; allBytes: number };
+
+const SHOWN: Shown = { eachBytes: LIMITS.shownValueBytes, allBytes: LIMITS.requestBytes };
+
+/** The values of an approval that can be large. */
+export const APPROVAL_VALUES = ["prompt", "input", "details"];
+
 /** The run's own open approvals, then those of its children. */
-export function pendingApprovals(values: Values, run: Run): JsonObject[] {
-  const requests = values.getAll(openWaits(run).map((wait) => wait.request)) as JsonObject[];
+export function pendingApprovals(values: Values, run: Run, { eachBytes, allBytes }: Shown = SHOWN): JsonObject[] {
+  let left = allBytes;
+  const trim = <T>(fields: Record<string, T>, size: (value: T) => number): [Record<string, T>, string[]] => {
+    const omitted = APPROVAL_VALUES.filter((name) => {
+      const bytes = fields[name] === undefined ? 0 : size(fields[name]);
+      if (bytes > Math.min(eachBytes, left)) return true;
+      left -= bytes;
+      return false;
+    });
+    return [Object.fromEntries(Object.entries(fields).filter(([name]) => !omitted.includes(name))), omitted];
+  };
+  const noting = (approval: JsonObject, names: string[]): JsonObject =>
+    names.length ? { ...approval, omitted: [...((approval.omitted ?? []) as string[]), ...names] } : approval;
+
+  const trimmed = openWaits(run).map(({ request }) => trim("fields" in request ? request.fields : {}, sizeOf));
+  const requests = values.getAll(trimmed.map(([fields]) => ({ fields }))) as JsonObject[];
   const below = values.getAll(run.stop ? [] : run.children.flatMap((child) => child.approvals ?? [])) as JsonObject[][];
-  return [...requests.map(({ request, ...shown }) => ({ ...(request as JsonObject), ...shown })), ...below.flat()];
+  return [
+    ...requests.map(({ request, ...shown }, at) =>
+      noting({ ...(request as JsonObject), ...shown }, trimmed[at]?.[1] ?? []),
+    ),
+    ...below.flat().map((approval) => noting(...trim(approval, byteLength))),
+  ];
 }

@@ -13,6 +13,10 @@ export type Addition = { events: LoggedEvent[]; values: Json[]; entries: [list: 
 /** How many steps and iterations one commit may begin. A run that needs more asks for another commit. */
 const FUEL = 500;
 
+/** Nor does it begin more once those that it has begun have read or added this much, or their conditions cost this much. */
+const FULL_BYTES = 8 * 1024 * 1024;
+const FULL_OPERATIONS = 1_000_000;
+
 /** One commit in the making: a private copy of the record, and what it adds to the log. */
 export class Change {
   readonly run: Run;
@@ -28,7 +32,10 @@ export class Change {
   unfinished = false;
   /** The store cannot take or give what the run needs. */
   faulted = false;
+  /** What this commit's conditions have cost. */
+  readonly cost = { operations: 0 };
   #fuel = FUEL;
+  #atFirstBegin?: { bytes: number; operations: number };
 
   constructor(run: Run, plan: Plan, stored: Stored, now: number) {
     this.run = run;
@@ -49,7 +56,11 @@ export class Change {
 
   mayBegin(): boolean {
     if (this.ending) return false;
-    this.#fuel -= 1;
+    const [{ bytes }, { operations }] = [this.values, this.cost];
+    this.#atFirstBegin ??= { bytes, operations };
+    const first = this.#atFirstBegin;
+    const isFull = bytes - first.bytes > FULL_BYTES || operations - first.operations > FULL_OPERATIONS;
+    this.#fuel = isFull ? -1 : this.#fuel - 1;
     this.unfinished ||= this.#fuel < 0;
     return this.#fuel >= 0;
   }

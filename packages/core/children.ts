@@ -6,9 +6,11 @@ import type { Report } from "./inputs.ts";
 import { type JsonObject, own } from "./json.ts";
 import { LIMITS } from "./limits.ts";
 import { nodeAt, type Plan } from "./program.ts";
-import { type Child, type Directive, isActive, isFinal, type Owner, type Run, type Stop } from "./run.ts";
+import { type Child, type Directive, isActive, isFinal, type Run, type Stop } from "./run.ts";
 import type { Manifest, SubRunStep } from "./schema/manifest.ts";
+import type { At } from "./steps/step.ts";
 import { budgetLeft, DIMENSIONS } from "./tasks.ts";
+import { addTally, tooManySubRuns, treeTally, widthForChild } from "./tree-limits.ts";
 import { addUsage, emptyMeter } from "./usage.ts";
 
 /** What a child starts from: a pinned agent, or the manifest inside a sub-run step. */
@@ -24,12 +26,13 @@ export function manifestOf({ program, settings }: Plan, launch: Launch): Manifes
   return manifest;
 }
 
-export function startChild(change: Change, owner: Owner, launch: Launch, details?: JsonObject): number | Stop {
+export function startChild({ change, owner, fanOut }: At, launch: Launch, details?: JsonObject): number | Stop {
   const { run, plan, values } = change;
   if ((run.parent?.depth ?? 0) >= LIMITS.subRunDepth) {
     const message = `Sub-runs are nested deeper than the limit of ${LIMITS.subRunDepth}. Look for agents that call each other without end.`;
     return { reason: "error", error: failure("SUB_RUN_TOO_DEEP", message) };
   }
+  if (treeTally(run).subRuns >= LIMITS.subRunsPerRun) return { reason: "error", error: tooManySubRuns() };
   const bound = bindInputs(manifestOf(plan, launch), launch);
   if ("issues" in bound) {
     const causes = bound.issues.map(({ path, message }) => `${formatPath(path)}: ${message}`).join("; ");
@@ -39,6 +42,7 @@ export function startChild(change: Change, owner: Owner, launch: Launch, details
   const budget =
     run.budget && Object.fromEntries(DIMENSIONS.flatMap((key) => (run.budget?.[key] === undefined ? [] : [[key, 0]])));
   const directive: Directive = { serial: 1, want: "run", resumes: 0, budget };
+  run.subRuns = (run.subRuns ?? 0) + 1;
   run.children.push({
     id,
     owner,
@@ -48,6 +52,7 @@ export function startChild(change: Change, owner: Owner, launch: Launch, details
     seen: 0,
     status: "running",
     usage: emptyMeter(),
+    width: widthForChild(run, fanOut),
   });
   change.emit("sub-run.started", owner, {
     childRunId: childRunId(run, id),
@@ -74,6 +79,17 @@ export function dismiss(child: Child): void {
   if (child.directive.want !== "cancel" && child.status !== "failed") direct(child, { want: "cancel" });
 }
 
+function unlink(run: Run, child: Child): void {
+  run.children = run.children.filter((link) => link !== child);
+  if (child.doubts) run.abandonedIn = [...(run.abandonedIn ?? []), child.id];
+}
+
+/** Forgets the dismissed children that have stopped. */
+export function dropChildren(run: Run): void {
+  for (const child of run.children)
+    if (!child.owner && !isActive(child.status) && child.status !== "suspended") unlink(run, child);
+}
+
 /**
  * The child's end, once. A child that failed keeps its link, and goes on from where it failed when this run is resumed.
  */
@@ -82,7 +98,7 @@ export function pollChild(change: Change, id: number): (Stop & Pick<Child, "usag
   const child = run.children.find((link) => link.id === id);
   if (!child?.stop || child.status === "suspended") return undefined;
   const { stop, usage, owner, status } = child;
-  if (isFinal(status)) run.children = run.children.filter((link) => link !== child);
+  if (isFinal(status)) unlink(run, child);
   const data = {
     childRunId: childRunId(run, id),
     status,
@@ -109,6 +125,8 @@ export function acceptReport(change: Change, report: Report): void {
   child.seen = report.version;
   run.usage = addUsage(addUsage(run.usage, child.usage, -1), report.usage);
   child.usage = report.usage;
+  run.below = addTally(addTally(run.below, child.tally, -1), report.tally);
+  child.tally = report.tally;
 
   const known = (child.approvals ? (values.get(child.approvals) as JsonObject[]) : []).map(({ id }) => id);
   const approvals = (child.owner ? report.approvals : []).map((approval) => ({
@@ -124,6 +142,7 @@ export function acceptReport(change: Change, report: Report): void {
   if (report.serial < child.directive.serial && !isFinal(report.status)) return;
   const output = report.output === undefined || !child.owner ? undefined : values.put(report.output);
   child.status = report.status;
+  child.doubts = report.doubts;
   child.stop =
     isActive(report.status) || !report.stopReason
       ? undefined

@@ -51,13 +51,19 @@ export const failureOf = (error: unknown): Failure =>
     ? { code: error.code, message: error.message, retryable: error.retryable }
     : { code: "INTERNAL_ERROR", message: messageOf(error), retryable: true };
 
+/** The store stumbled, or the worker stalled. That says nothing about the task, so it only delays it. */
+export const isDelay = ({ code, retryable }: Failure): boolean =>
+  retryable && /^(STORE_\w+|WRITE_UNCERTAIN|LEASE_EXPIRED)$/.test(code);
+
 export const formatPath = (path: Issue["path"]): string =>
   path.map((key, at) => (typeof key === "number" ? `[${key}]` : at ? `.${key}` : key)).join("");
 
 const SHOWN_ISSUES = 20;
 
+export const describeIssues = (issues: Issue[]): string =>
+  issues.map(({ path, message }) => (path.length ? `${formatPath(path)}: ${message}` : message)).join("\n");
+
 export function invalid(code: string, issues: Issue[]): StepwellError {
   const shown = issues.slice(0, SHOWN_ISSUES);
-  const lines = shown.map(({ path, message }) => (path.length ? `${formatPath(path)}: ${message}` : message));
-  return new StepwellError("invalid", code, lines.join("\n"), { issues: shown });
+  return new StepwellError("invalid", code, describeIssues(shown), { issues: shown });
 }

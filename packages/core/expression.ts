@@ -1,7 +1,7 @@
 import jexl from "jexl";
-import { messageOf } from "./errors.ts";
+import { messageOf, StepwellError } from "./errors.ts";
 import { isObject, type Json } from "./json.ts";
-import { checkValueSize } from "./limits.ts";
+import { checkValueSize, LIMITS } from "./limits.ts";
 import { type Lookup, member, type Path, parsePath } from "./paths.ts";
 import { metered, render, templatePaths } from "./template.ts";
 
@@ -18,12 +18,20 @@ type Tree =
   | { type: "FunctionCall"; name: string };
 
 type Value = Json | undefined;
-type Evaluate = (lookup: Lookup, item?: Value) => Value;
+
+/** The core has no clock, so a condition's deadline is a number of operations. Several conditions may share one. */
+export type Cost = { operations: number };
+
+/** One evaluation. `fixed` remembers the parts that are the same for each item of a filter. */
+type Evaluation = { lookup: Lookup; cost: Cost; fixed: Map<Tree, Value> };
+type Evaluate = (evaluation: Evaluation, item?: Value) => Value;
 
 export interface Expression {
   /** Every path that evaluating may look up. */
   reads: Path[];
-  evaluate(lookup: Lookup): Value;
+  /** Those of them that are written bare, and so keep their case. */
+  bare: Path[];
+  evaluate(lookup: Lookup, cost?: Cost): Value;
 }
 
 const MAX_LENGTH = 4096;
@@ -31,24 +39,36 @@ const OPERAND = "$__operand";
 const STRING_OR_OPERAND = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\{\{([^{}]*)\}\}/g;
 const COMPARISON = /[=!]=|[<>]|&&|\|\|/;
 
-function joined(values: Value[]): string {
+export function spend(cost: Cost, operations: number): void {
+  cost.operations += operations;
+  if (cost.operations <= LIMITS.conditionOperations) return;
+  const message = "A condition takes too long. Look for a filter inside a filter, or do that work in a code step.";
+  throw new StepwellError("too_large", "CONDITION_TOO_SLOW", message);
+}
+
+/** What it costs to go through a text or a list once. */
+const weightOf = (value: Value): number =>
+  typeof value === "string" ? value.length / 16 : Array.isArray(value) ? value.length : 0;
+
+function joined(values: Value[], cost: Cost): string {
   let length = 0;
   const texts = values.map((value) => {
-    const text = String(primitive(value) ?? "");
+    const text = String(primitive(value, cost) ?? "");
     length += text.length;
     checkValueSize(length, "Text in a condition");
+    spend(cost, 4 + weightOf(text));
     return text;
   });
   return texts.join();
 }
 
 /** JavaScript's conversion to a primitive, without calling a `toString` that the data may define. */
-const primitive = (value: Value): number =>
-  (Array.isArray(value) ? joined(value) : isObject(value) ? "[object Object]" : value) as number;
+const primitive = (value: Value, cost: Cost): number =>
+  (Array.isArray(value) ? joined(value, cost) : isObject(value) ? "[object Object]" : value) as number;
 
-const equal = (a: Value, b: Value): boolean =>
+const equal = (a: Value, b: Value, cost: Cost): boolean =>
   // biome-ignore lint/suspicious/noDoubleEquals: conditions compare loosely
-  typeof a === "object" && typeof b === "object" ? a === b : primitive(a) == primitive(b);
+  typeof a === "object" && typeof b === "object" ? a === b : primitive(a, cost) == primitive(b, cost);
 
 const ARITHMETIC: Record<string, (a: number, b: number) => Value> = {
   "+": (a, b) => {
@@ -67,10 +87,16 @@ const ARITHMETIC: Record<string, (a: number, b: number) => Value> = {
   ">=": (a, b) => a >= b,
 };
 
-function operate(operator: string, a: Value, b: Value): Value {
-  if (operator === "==" || operator === "!=") return equal(a, b) === (operator === "==");
-  if (operator !== "in") return ARITHMETIC[operator]?.(primitive(a), primitive(b));
-  return typeof b === "string" ? b.includes(String(primitive(a))) : Array.isArray(b) && b.includes(a as Json);
+function operate(operator: string, a: Value, b: Value, cost: Cost): Value {
+  const result = apply(operator, a, b, cost);
+  spend(cost, weightOf(a) + weightOf(b));
+  return result;
+}
+
+function apply(operator: string, a: Value, b: Value, cost: Cost): Value {
+  if (operator === "==" || operator === "!=") return equal(a, b, cost) === (operator === "==");
+  if (operator !== "in") return ARITHMETIC[operator]?.(primitive(a, cost), primitive(b, cost));
+  return typeof b === "string" ? b.includes(String(primitive(a, cost))) : Array.isArray(b) && b.includes(a as Json);
 }
 
 /** A `{{ }}` operand is often a model's answer, so text that looks like a number, a boolean or null is read as one. */
@@ -87,69 +113,110 @@ function fixedPath(tree: Tree): Path | undefined {
   return base && [...base, tree.value];
 }
 
-function compile(tree: Tree, operands: Path[], reads: Path[]): Evaluate {
-  const inner = (child: Tree): Evaluate => compile(child, operands, reads);
+const once =
+  (tree: Tree, find: (lookup: Lookup) => Value): Evaluate =>
+  ({ lookup, cost, fixed }) => {
+    if (fixed.has(tree)) return fixed.get(tree);
+    const value = find(lookup);
+    spend(cost, typeof value === "string" ? weightOf(value) / 16 : 0);
+    fixed.set(tree, value);
+    return value;
+  };
+
+type Paths = Pick<Expression, "reads" | "bare"> & { operands: Path[] };
+
+function compile(tree: Tree, paths: Paths): Evaluate {
+  const evaluate = compileNode(tree, paths);
+  return (evaluation, item) => {
+    spend(evaluation.cost, 1);
+    return evaluate(evaluation, item);
+  };
+}
+
+function compileNode(tree: Tree, paths: Paths): Evaluate {
+  const { operands, reads, bare } = paths;
+  const inner = (child: Tree): Evaluate => compile(child, paths);
   switch (tree.type) {
     case "Literal": {
       const { value } = tree;
-      reads.push(...templatePaths(value));
-      return (lookup) => (typeof value === "string" ? render(value, metered(lookup)) : value);
+      const used = templatePaths(value);
+      reads.push(...used);
+      if (!used.length) return () => value;
+      return (evaluation) => {
+        const text = render(String(value), metered(evaluation.lookup));
+        spend(evaluation.cost, 20 * used.length + weightOf(text));
+        return text;
+      };
     }
     case "Identifier": {
       const operand = tree.value.startsWith(OPERAND) ? operands[Number(tree.value.slice(OPERAND.length))] : undefined;
       const path = operand ?? fixedPath(tree);
       if (path) reads.push(path);
-      if (path) return operand ? (lookup) => asOperand(lookup(path, false)) : (lookup) => lookup(path, true);
+      if (path && !operand) bare.push(path);
+      if (path) return once(tree, (lookup) => (operand ? asOperand(lookup(path, false)) : lookup(path, true)));
       const from: Evaluate = tree.from ? inner(tree.from) : (_, item) => item;
-      return (lookup, item) => member(from(lookup, item), tree.value, true);
+      return (evaluation, item) => member(from(evaluation, item), tree.value, true);
     }
     case "FilterExpression": {
       const [subject, test] = [inner(tree.subject), inner(tree.expr)];
-      return (lookup, item) => {
-        const value = subject(lookup, item);
-        if (tree.relative) return [value ?? []].flat().filter((candidate) => test(lookup, candidate));
-        const key = test(lookup, item);
-        return typeof key === "boolean" ? (key ? value : undefined) : member(value, String(primitive(key)), true);
+      return (evaluation, item) => {
+        const value = subject(evaluation, item);
+        if (tree.relative)
+          return (Array.isArray(value) ? value : [value ?? []].flat()).filter((candidate) =>
+            test(evaluation, candidate),
+          );
+        const key = test(evaluation, item);
+        if (typeof key === "boolean") return key ? value : undefined;
+        return member(value, String(primitive(key, evaluation.cost)), true);
       };
     }
     case "UnaryExpression": {
       const right = inner(tree.right);
-      return (lookup, item) => !right(lookup, item);
+      return (evaluation, item) => !right(evaluation, item);
     }
     case "BinaryExpression": {
       const [left, right] = [inner(tree.left), inner(tree.right)];
-      if (tree.operator === "&&") return (lookup, item) => left(lookup, item) && right(lookup, item);
-      if (tree.operator === "||") return (lookup, item) => left(lookup, item) || right(lookup, item);
-      return (lookup, item) => operate(tree.operator, left(lookup, item), right(lookup, item));
+      if (tree.operator === "&&") return (evaluation, item) => left(evaluation, item) && right(evaluation, item);
+      if (tree.operator === "||") return (evaluation, item) => left(evaluation, item) || right(evaluation, item);
+      return (evaluation, item) =>
+        operate(tree.operator, left(evaluation, item), right(evaluation, item), evaluation.cost);
     }
     case "ConditionalExpression": {
-      const [test, yes, no] = [inner(tree.test), inner(tree.consequent ?? tree.test), inner(tree.alternate)];
-      return (lookup, item) => (test(lookup, item) ? yes : no)(lookup, item);
+      const test = inner(tree.test);
+      const [yes, no] = [tree.consequent && inner(tree.consequent), inner(tree.alternate)];
+      return (evaluation, item) => {
+        const value = test(evaluation, item);
+        return value ? (yes ? yes(evaluation, item) : value) : no(evaluation, item);
+      };
     }
     case "ArrayLiteral": {
       const items = tree.value.map(inner);
-      return (lookup, item) => items.map((evaluate) => evaluate(lookup, item) ?? null);
+      return (evaluation, item) => items.map((evaluate) => evaluate(evaluation, item) ?? null);
     }
     case "ObjectLiteral": {
       const fields = Object.entries(tree.value).map(([key, child]) => [key, inner(child)] as const);
-      return (lookup, item) => Object.fromEntries(fields.map(([key, evaluate]) => [key, evaluate(lookup, item)]));
+      return (evaluation, item) => {
+        spend(evaluation.cost, 8 * fields.length);
+        return Object.fromEntries(fields.map(([key, evaluate]) => [key, evaluate(evaluation, item)]));
+      };
     }
     case "FunctionCall":
       throw new Error(`functions and transforms such as "${tree.name}" are not available`);
   }
 }
 
-/** Throws when the source does not parse. A blank source is true. Evaluating throws only to refuse text that is too large. */
+/** Throws when the source does not parse. A blank source is true. Evaluating throws only at a limit of size or cost. */
 export function parseExpression(source: string): Expression {
-  if (!source.trim()) return { reads: [], evaluate: () => true };
+  if (!source.trim()) return { reads: [], bare: [], evaluate: () => true };
   if (source.length > MAX_LENGTH) throw new Error(`it is longer than ${MAX_LENGTH} characters`);
   const operands: Path[] = [];
   const plain = source.replace(STRING_OR_OPERAND, (whole, inside?: string) =>
     inside === undefined ? whole : ` ${OPERAND}${operands.push(parsePath(inside)) - 1} `,
   );
-  const reads: Path[] = [];
-  const evaluate = compile(jexl.compile(plain)._getAst() as Tree, operands, reads);
-  return { reads, evaluate: (lookup) => evaluate(lookup) };
+  const paths: Paths = { operands, reads: [], bare: [] };
+  const evaluate = compile(jexl.compile(plain)._getAst() as Tree, paths);
+  const { reads, bare } = paths;
+  return { reads, bare, evaluate: (lookup, cost = { operations: 0 }) => evaluate({ lookup, cost, fixed: new Map() }) };
 }
 
 /** A name with a hyphen, written bare, parses as a subtraction and is never true. */

@@ -1,7 +1,7 @@
 import type { Cursor } from "./cursor.ts";
 import type { Failure } from "./errors.ts";
 import type { Json, JsonObject } from "./json.ts";
-import type { Allowance, Directive, Lease, Parent, Resolution, Status, StopReason } from "./run.ts";
+import type { Allowance, Directive, Lease, Parent, Resolution, Status, StopReason, Tally } from "./run.ts";
 import type { Part } from "./schema/messages.ts";
 import type { Overrides } from "./schema/request.ts";
 import type { Meter, Usage } from "./usage.ts";
@@ -55,11 +55,16 @@ export type Reply = Extras & {
 
 export type Deltas = { kind: "text" | "reasoning"; text: string }[];
 
+/** Deltas that were committed together. Their number tells a repeat from new text. */
+export type Batch = { batch: number; deltas: Deltas };
+
 export type Outcome =
   /** The task did not do its job. It costs nothing, and is tried again if the error and the policy allow. */
   | { type: "failed"; error: Failure; retryAfterMs?: number }
-  /** `rest` is the last batch of deltas, and is missing when streaming is off. */
-  | { type: "reply"; reply: Reply; rest?: Deltas }
+  /** An irreversible call was made, and nothing says what came of it. `cause` is a sentence. */
+  | { type: "unknown"; cause: string; idempotencyKey?: string }
+  /** `rest` holds the batches of deltas that are not known to be committed, and is missing when streaming is off. */
+  | { type: "reply"; reply: Reply; rest?: Batch[] }
   /** A tool, webhook or code step ran. `details` go into its event. A tool's result that `ends` is its step's output. */
   | ({
       type: "result";
@@ -83,8 +88,8 @@ export type Outcome =
   | { type: "queued"; mark: number }
   /** A report or a directive has arrived, up to this version or serial. */
   | { type: "told"; mark: number }
-  /** Callbacks are done with up to `sent`. The next one has failed `failures` times. */
-  | { type: "called"; sent: Cursor; failures: number; retryAfterMs?: number };
+  /** `done` callbacks are done with, up to `sent`. The next one has failed `failures` times. */
+  | { type: "called"; sent: Cursor; done: number; failures: number; retryAfterMs?: number };
 
 /** `roomMs` is how long the driver can still wait for one task. A `holder` has a live conversation's connection. */
 export type Claimant = Omit<Lease, "until"> & { roomMs: number; holder?: boolean };
@@ -98,7 +103,9 @@ export type Report = {
   error?: Failure;
   output?: Json;
   usage: Meter;
+  tally: Tally;
   approvals: JsonObject[];
+  doubts?: string[];
 };
 
 /** A directive with its resolution loaded, since a slot means nothing in another run's log. */
@@ -117,7 +124,7 @@ export type Start = {
   deadline?: number;
   stepMicroUsd: number;
   prepaid: boolean;
-  parent?: Pick<Parent, "runId" | "uid" | "child" | "depth" | "root">;
+  parent?: Pick<Parent, "runId" | "uid" | "child" | "depth" | "root" | "width" | "spent">;
   order?: Order;
 };
 
@@ -126,15 +133,19 @@ export type Input =
   | Start
   /** `retried`: the driver's last invocation failed, so whatever it leased is lost. */
   | { type: "claim"; by: Claimant; retried?: boolean }
-  | { type: "progress"; token: string; batch: number; deltas: Deltas }
+  | ({ type: "progress"; token: string } & Batch)
+  /** The worker has been waiting its turn, so the task's time begins anew. */
+  | { type: "renew"; token: string }
   /** With `next`, the same commit claims the driver's next model call. */
   | { type: "settle"; token: string; outcome: Outcome; next?: Claimant }
   | { type: "decide"; wait: number; approved: boolean; response?: Json; decidedBy?: string; keyId?: string }
   | { type: "cancel" }
   /** The run cannot be moved on, and trying again would not help. */
   | { type: "fault"; error: Failure }
-  /** `attempt` is the one that the caller saw. */
-  | { type: "resume"; attempt: number; budget?: Allowance; resolution?: Resolution }
+  /** `attempt` is the one that the caller saw. `hash` stands for what it asks, and `key` for its Idempotency-Key. */
+  | { type: "resume"; attempt: number; budget?: Allowance; resolution?: Resolution; hash: string; key?: string }
+  /** A callback sent by hand has arrived. If it was the next one owed, `passed` says how far that brings them. */
+  | { type: "resent"; passed?: { sent: Cursor; done: number } }
   | { type: "report"; uid: string; report: Report }
   | { type: "direct"; order: Order }
   /** Fires due timers. `gone` are the tokens of leases whose holders are known to be dead. */

@@ -1,3 +1,4 @@
+import { StepwellError } from "./errors.ts";
 import { LIMITS } from "./limits.ts";
 
 export type Json = null | boolean | number | string | Json[] | JsonObject;
@@ -23,6 +24,28 @@ export function copyOf<T>(value: T): T {
   const copy = {} as T;
   for (const key in value) if (value[key] !== undefined) copy[key] = copyOf(value[key]);
   return copy;
+}
+
+/** What a value is, if `JSON.stringify` would quietly turn it into something else: null, `{}` or nothing. */
+export function lostInJson(value: unknown): string | undefined {
+  if (typeof value === "number") return Number.isFinite(value) ? undefined : String(value);
+  if (["function", "bigint", "symbol"].includes(typeof value)) return `A ${typeof value}`;
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return undefined;
+  if (value instanceof Date && Number.isNaN(value.getTime())) return "An invalid Date";
+  const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
+  const isOpaque = /^((Weak)?(Map|Set)|Promise|RegExp|Error|ArrayBuffer|.*Generator|.* Iterator)$/.test(kind);
+  return isOpaque && !("toJSON" in value) ? `A value of type ${kind}` : undefined;
+}
+
+/** As `JSON.stringify` for what a user's code gave, but it throws where that would lose something. */
+export function exactJson(value: unknown): string {
+  const text = JSON.stringify(value ?? null, function (this: Record<string, unknown>, key, converted: unknown) {
+    const lost = lostInJson(this[key] instanceof Date ? this[key] : converted);
+    if (lost && (!key || typeof converted !== "function"))
+      throw new TypeError(`${lost}${key && ` at "${key}"`} cannot be stored as JSON`);
+    return converted;
+  });
+  return text ?? "null";
 }
 
 /** How a value reads inside a prompt: text as it is, nothing for null, compact JSON for the rest. */
@@ -51,8 +74,23 @@ export const isTooDeep = (value: Json | undefined, levels: number = LIMITS.manif
   value !== null &&
   (levels === 0 || Object.values(value).some((inner) => isTooDeep(inner, levels - 1)));
 
+function countNodes(text: string): number {
+  let [nodes, inString] = [0, false];
+  for (let at = 0; at < text.length; at++) {
+    const character = text[at];
+    if (character === '"') inString = !inString;
+    else if (inString) at += Number(character === "\\");
+    else if (character === "," || character === "[" || character === "{") nodes++;
+  }
+  return nodes;
+}
+
 /** As `parseAnswer`, for what a run will keep. JSON that is nested too deeply to write out again counts as none. */
 export function parseValue(text: string): Json | undefined {
+  if (text.length > LIMITS.jsonNodes && /^\s*(```\w*\s*)?[[{]/.test(text) && countNodes(text) > LIMITS.jsonNodes) {
+    const message = `The JSON has more than the limit of ${LIMITS.jsonNodes} nodes. Split it.`;
+    throw new StepwellError("too_large", "VALUE_TOO_LARGE", message);
+  }
   const value = parseAnswer(text);
   return isTooDeep(value) ? undefined : value;
 }

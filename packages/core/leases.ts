@@ -1,11 +1,12 @@
 import type { Change } from "./change.ts";
+import { isIrreversible, markInDoubt } from "./doubts.ts";
 import { failure } from "./errors.ts";
 import type { Claimant } from "./inputs.ts";
 import { isReadyForHolder } from "./live.ts";
 import type { Task } from "./run.ts";
 import { giveUp } from "./settle.ts";
 import { announceAttempt, announceRetry } from "./task-events.ts";
-import { finishTask, isWork, openTasks } from "./tasks.ts";
+import { isWork, openTasks } from "./tasks.ts";
 
 /** How long a lease outlasts its task's time-out: room for a cold start and for the commit. */
 export const LEASE_MARGIN_MS = 20_000;
@@ -13,13 +14,15 @@ export const LEASE_MARGIN_MS = 20_000;
 /** A task that kills its process is given up after this many tries. */
 export const MAX_LOST = 5;
 
+export const leaseEnd = ({ timeoutMs }: Task, now: number): number => now + timeoutMs + LEASE_MARGIN_MS;
+
 export function claim(change: Change, by: Claimant, accepts: (task: Task) => boolean = () => true): void {
   const { run, now } = change;
   if (run.tasks.some((task) => task.lease?.token === by.token)) return;
   const task = openTasks(run).find((open) => (by.holder ? isReadyForHolder(open, now) : (open.notBefore ?? 0) <= now));
   if (!task || !accepts(task) || task.timeoutMs + LEASE_MARGIN_MS > by.roomMs) return;
   task.attempts += 1;
-  task.lease = { token: by.token, until: now + task.timeoutMs + LEASE_MARGIN_MS, driver: by.driver, host: by.host };
+  task.lease = { token: by.token, until: leaseEnd(task, now), driver: by.driver, host: by.host };
   delete task.notBefore;
   delete task.batches;
   if (isWork(task)) announceAttempt(change, task);
@@ -31,8 +34,8 @@ export function loseLease(change: Change, task: Task): void {
   task.lost = (task.lost ?? 0) + 1;
   if (!isWork(task)) {
     if (task.lost >= MAX_LOST) task.notBefore = change.now + Math.min(task.lost, 60) * 60_000;
-  } else if (task.job.kind === "tool" && task.job.once) {
-    finishTask(task, { failure: failure("OUTCOME_UNKNOWN", "The worker was lost during the call."), unknown: true });
+  } else if (isIrreversible(change.plan, task)) {
+    markInDoubt(change, task, "The worker was lost during the call.");
   } else if (task.lost >= MAX_LOST) {
     const message = `The worker was lost ${task.lost} times during this ${task.job.kind} call. Look in the step function's logs for a crash or a lack of memory, then resume the run.`;
     giveUp(change, task, failure("ATTEMPTS_EXHAUSTED", message));

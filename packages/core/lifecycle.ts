@@ -1,16 +1,17 @@
 import type { Change } from "./change.ts";
 import { direct } from "./children.ts";
+import { callIdOf, namedCall, tasksInDoubt } from "./doubts.ts";
 import { failure } from "./errors.ts";
 import type { Order } from "./inputs.ts";
-import type { JsonObject } from "./json.ts";
 import { loseLeases } from "./leases.ts";
-import { LIMITS } from "./limits.ts";
 import { isActive, isFinal, type Parent, type Resolution, type Run, STATUS_OF, type Stop, type Task } from "./run.ts";
 import { tooLarge } from "./settle.ts";
 import { abandonBlock, outputProblem, pollBlock } from "./steps/block.ts";
 import { abandonCompaction, pollCompaction } from "./steps/compact.ts";
+import { type Call, maskResult } from "./steps/prompt/calls.ts";
 import { failed } from "./steps/step.ts";
-import { finishTask, isWork, leasedWork, type Unfinished, wantedWork } from "./tasks.ts";
+import { finishTask, isWork, type Unfinished, type WorkTask } from "./tasks.ts";
+import { limitProblem } from "./tree-limits.ts";
 import type { Slot } from "./values.ts";
 
 /** A failed run keeps its frames and tasks, so that a resume goes on from the task that failed. */
@@ -49,58 +50,67 @@ export function advance(change: Change): void {
   if (run.stop) return;
   const prepared = run.session && !run.session.memo ? undefined : pollCompaction(change);
   const progress =
-    prepared && "done" in prepared ? pollBlock(change, plan.program.roots, run.root, { scopes: [] }) : prepared;
-  if (progress && "done" in progress) {
+    prepared && "done" in prepared
+      ? pollBlock(change, plan.program.roots, run.root, { scopes: [], fanOut: 1 })
+      : prepared;
+  const overLimit = limitProblem(run);
+  if (overLimit && !(progress && "reason" in progress)) {
+    stop(change, failed(overLimit));
+  } else if (progress && "done" in progress) {
     const output = finalOutput(change, progress.output);
     const oversized = output && tooLarge(output);
     stop(change, oversized ? failed(oversized) : (outputProblem(change, output) ?? { reason: "completed", output }));
   } else if (progress) {
     (progress.reason === "timeout" ? interrupt : stop)(change, progress);
-  } else if (run.settled + leasedWork(run).length >= LIMITS.tasksPerRun && wantedWork(run).length) {
-    stop(
-      change,
-      failed(
-        failure(
-          "TASK_LIMIT_EXCEEDED",
-          `The run has reached the limit of ${LIMITS.tasksPerRun} tasks. Split the work into sub-runs.`,
-        ),
-      ),
-    );
   } else if (run.deadline !== undefined && run.deadline <= now) {
     const message = `The run took longer than its timeoutMs (${plan.settings.timeoutMs}). Resume it, or submit it with more time.`;
     interrupt(change, { reason: "timeout", error: failure("EXECUTION_TIMEOUT", message) });
   }
 }
 
-const retry = (task: Task): Task => Object.assign(task, { result: undefined, attempts: 0, lost: undefined });
+const retry = (task: Task): Task =>
+  Object.assign(task, { result: undefined, attempts: 0, lost: undefined, postponed: undefined });
 
-function resolve({ values }: Change, task: Task, resolution: Resolution): void {
-  if ("retry" in resolution) retry(task);
-  else if ("error" in resolution) finishTask(task, { attested: true, error: failure("TOOL_FAILED", resolution.error) });
-  else finishTask(task, { attested: true, output: values.put(resolution.output) });
+function applyResolution({ values }: Change, task: WorkTask, resolution: Resolution): void {
+  const { job } = task;
+  delete task.doubt;
+  if ("retry" in resolution) {
+    retry(task).repeats = (task.repeats ?? 0) + 1;
+  } else if ("error" in resolution) {
+    const code = job.kind === "tool" ? "TOOL_FAILED" : "WEBHOOK_FAILED";
+    finishTask(task, { attested: true, error: failure(code, resolution.error) });
+  } else {
+    const output =
+      job.kind === "tool" ? maskResult(values.get(job.call) as Call, resolution.output) : resolution.output;
+    finishTask(task, { attested: true, output: values.put(output) });
+  }
 }
 
-/**
- * Tasks that gave up while the run was stopping get their attempts back, as the one that stopped it does. Several
- * calls in the tree may be in doubt, and `resolution` is for the one that the run's error names.
- */
-export function reopen(change: Change, resolution: Resolution | undefined): void {
+/** Settles one call in doubt, or passes the answer to the sub-run that has the call. Each log on the way says by whom. */
+export function settleCall(change: Change, resolution: Resolution): void {
   const { run, values } = change;
-  const doubt = run.stop?.error?.details;
-  const isNamed = (call?: JsonObject): boolean => call?.runId === doubt?.runId && call?.taskId === doubt?.taskId;
+  const { callId = namedCall(run.stop) ?? "", decidedBy, keyId } = resolution;
+  const task = tasksInDoubt(change).find((one) => callIdOf(run.runId, one) === callId);
+  const child = run.children.find(({ owner, doubts }) => owner && doubts?.includes(callId));
+  if (task) applyResolution(change, task, resolution);
+  else if (child) direct(child, { resolution: values.put({ ...resolution, callId }) });
+  else return;
+  const answer = "retry" in resolution ? "retry" : "error" in resolution ? "error" : "output";
+  change.emit("call.resolved", (task ?? child)?.owner, { callId, answer, decidedBy, keyId });
+}
+
+/** Tasks that gave up while the run was stopping get their attempts back, as the one that stopped it does. */
+export function reopen(change: Change): void {
+  const { run, values } = change;
   delete run.stop;
   delete run.deadline;
   change.resuming = true;
   for (const task of run.tasks) {
     const result = task.result && (values.get(task.result) as Partial<Unfinished>);
     if (result?.failure && !result.unknown) retry(task);
-    else if (resolution && isNamed({ runId: run.runId, taskId: task.id })) resolve(change, task, resolution);
   }
-  for (const child of run.children) {
-    if (!child.owner) continue;
-    const answer = resolution && isNamed(child.stop?.error?.details) ? values.put(resolution) : undefined;
-    direct(child, { want: "run", resumes: child.directive.resumes + 1, resolution: answer });
-  }
+  for (const child of run.children)
+    if (child.owner) direct(child, { want: "run", resumes: child.directive.resumes + 1 });
 }
 
 export const isFailing = (run: Run): boolean => run.stop !== undefined && isActive(run.status);
@@ -118,8 +128,11 @@ export function obey(change: Change, order: Order): void {
   parent.resumes = order.resumes;
   run.budget = order.budget;
   if (isFinal(run.status)) return;
+  // The parent may have stopped again before this run heard of the resume. The operator's answer counts all the same.
+  if (order.resolution && (resumed || order.resolution.callId)) settleCall(change, order.resolution);
+  if (namedCall(run.stop) && namedCall(run.stop) === order.resolution?.callId) run.stop = orphaned(parent);
   if (order.want === "cancel") cancel(change);
-  else if (order.want === "run" && resumed && run.stop) reopen(change, order.resolution);
+  else if (order.want === "run" && resumed && run.stop) reopen(change);
   else if (order.want === "interrupt") interrupt(change, run.stop ?? orphaned(parent));
   else if (order.want === "halt" && !run.stop) stop(change, orphaned(parent));
 }

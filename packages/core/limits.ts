@@ -7,11 +7,20 @@ export const LIMITS = {
   manifestDepth: 128,
   manifestNodes: 100_000,
   valueBytes: 32 * MB,
+  /** The stored values that one step or one response may have in memory at once. */
+  readBytes: 64 * MB,
+  /** What one commit may add to the log. A step can keep its output in a few forms: as text, parsed, as a loop's items. */
+  commitBytes: 128 * MB,
+  /** Objects, lists and their items in one JSON text. Parsed, each takes far more room than its few characters. */
+  jsonNodes: 2_000_000,
   /** Above this, the API and callbacks give a value's URL in its place. */
   shownValueBytes: MB,
   tasksPerRun: 100_000,
   iterationsPerRun: 1_000_000,
+  subRunsPerRun: 10_000,
   subRunDepth: 8,
+  /** What conditions may cost in one commit, or for one reply's calls, in operations. It is about a second's work. */
+  conditionOperations: 20_000_000,
   branches: 64,
   toolCallsPerTurn: 128,
   conversationMessages: 500,

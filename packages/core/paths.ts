@@ -17,10 +17,19 @@ export const parseReference = (text: string): Path => parsePath(text.trim().repl
 
 export const rootOf = (path: Path): string => (path[0] ?? "").toLowerCase();
 
+/** Kept for large objects, in which a template could otherwise search once for each of its placeholders. */
+const spellings = new WeakMap<object, Map<string, string>>();
+
+function spellingIn(record: object, lower: string): string | undefined {
+  const known = spellings.get(record);
+  if (known) return known.get(lower);
+  const keys = Object.keys(record);
+  if (keys.length > 64) spellings.set(record, new Map(keys.toReversed().map((key) => [key.toLowerCase(), key])));
+  return keys.find((key) => key.toLowerCase() === lower);
+}
+
 export function field<T>(record: Readonly<Record<string, T>>, key: string, exact: boolean): T | undefined {
-  if (exact || Object.hasOwn(record, key)) return own(record, key);
-  const lower = key.toLowerCase();
-  return Object.entries(record).find(([name]) => name.toLowerCase() === lower)?.[1];
+  return own(record, exact || Object.hasOwn(record, key) ? key : (spellingIn(record, key.toLowerCase()) ?? key));
 }
 
 export function member(value: Json | undefined, key: string, exact: boolean): Json | undefined {

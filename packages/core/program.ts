@@ -63,6 +63,8 @@ export type Settings = {
   compaction?: Compaction;
   policy?: PolicyRule[];
   forbiddenTools?: string[];
+  /** The run uses agents of the host's, whose text is not for its tenant to see. */
+  confidential?: boolean;
   callback?: Callback;
   metadata?: JsonObject;
   /** Makes the run a turn in a session. Only the workers read what it holds. */

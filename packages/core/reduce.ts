@@ -1,21 +1,23 @@
 import { decide, expireApprovals, openWaits } from "./approvals.ts";
 import { type Funds, type Posting, post } from "./billing.ts";
+import { acceptResend } from "./callbacks.ts";
 import { type Addition, Change } from "./change.ts";
-import { acceptReport, shareBudget } from "./children.ts";
+import { acceptReport, dropChildren, shareBudget } from "./children.ts";
 import { START } from "./cursor.ts";
+import { putDoubtFirst } from "./doubts.ts";
 import { type Failure, failureOf, StepwellError } from "./errors.ts";
 import type { Input, Start } from "./inputs.ts";
 import { copyOf, type Json } from "./json.ts";
-import { claim, loseLeases } from "./leases.ts";
+import { claim, leaseEnd, loseLeases } from "./leases.ts";
 import { advance, cancel, interrupt, obey, stop } from "./lifecycle.ts";
 import { giveHeadStart } from "./live.ts";
 import type { Plan } from "./program.ts";
-import { markDeleted, resume } from "./requests.ts";
+import { beginErasing, markDeleted, resume } from "./requests.ts";
 import { FORMAT, isActive, type Run, type Task } from "./run.ts";
 import { dueAt, scheduleChores } from "./schedule.ts";
 import { setSlots } from "./scope.ts";
 import { noteNews, wakeTurn } from "./session.ts";
-import { emitDeltas, settle } from "./settle.ts";
+import { acceptBatch, settle } from "./settle.ts";
 import { updateStatus } from "./status.ts";
 import { emptyBlock } from "./steps/block.ts";
 import { failed } from "./steps/step.ts";
@@ -31,11 +33,11 @@ export interface Context {
 }
 
 export type Reduction =
-  /** `woken` are the tasks that this commit made claimable. Each needs a driver. */
-  | { type: "changed"; run: Run; addition: Addition; posting?: Posting; woken: Task[] }
+  /** `woken` are the tasks that this commit made claimable. Each needs a driver. `bytes` were read or added. */
+  | { type: "changed"; run: Run; addition: Addition; posting?: Posting; woken: Task[]; bytes: number }
   | { type: "unchanged" }
   | { type: "rejected"; error: StepwellError }
-  | { type: "needs"; values: Need[] }
+  | { type: "needs"; values: Need[]; bytes: number }
   | { type: "needs funds" };
 
 /** A run before its first commit. */
@@ -70,7 +72,7 @@ export function blankRun(
     budget,
     bill: { stepMicroUsd, unposted: emptyMeter(), held: prepaid && stepMicroUsd > 0 ? 0 : undefined },
     parent: parent && { ...parent, serial: 0, resumes: 0, news: 0, told: 0 },
-    callback: settings.callback && { sent: START, owed: START, failures: 0 },
+    callback: settings.callback && { sent: START, owed: START, failures: 0, total: 0, done: 0 },
     session: settings.session && { owed: 1, told: 0 },
   };
 }
@@ -99,9 +101,10 @@ function accept(change: Change, input: Input): StepwellError | undefined {
         loseLeases(change, ({ driver, token }) => driver === input.by.driver && token !== input.by.token);
       break;
     case "progress":
-      if (!holder || input.batch <= (holder.batches ?? 0)) break;
-      holder.batches = input.batch;
-      emitDeltas(change, holder, input.deltas);
+      if (holder) acceptBatch(change, holder, input);
+      break;
+    case "renew":
+      if (holder?.lease) holder.lease.until = leaseEnd(holder, change.now);
       break;
     case "settle":
       if (holder) settle(change, holder, input.outcome);
@@ -121,7 +124,10 @@ function accept(change: Change, input: Input): StepwellError | undefined {
       if (change.faulted) interrupt(change, { ...(run.stop ?? failed(input.error)), abrupt: true });
       break;
     case "resume":
-      return resume(change, input);
+      return run.deleted ? undefined : resume(change, input);
+    case "resent":
+      acceptResend(change, input);
+      break;
     case "report":
       if (input.uid === run.uid) acceptReport(change, input.report);
       break;
@@ -159,6 +165,8 @@ function reduceLoaded(before: Run, input: Input, { plan, stored, funds, now }: C
   loseLeases(change, ({ until }) => until <= now);
   if (refusal && !run.stop) stop(change, failed(refusal));
   advance(change);
+  dropChildren(run);
+  putDoubtFirst(change);
   noteNews(change);
   if (!run.stop) shareBudget(run);
   const posting = post(change, funds, wakes(input, before));
@@ -178,6 +186,7 @@ function reduceLoaded(before: Run, input: Input, { plan, stored, funds, now }: C
     ? { attempt: attempt + 1, sequence: events.length }
     : { attempt, sequence: sequence + events.length };
   scheduleChores(change, before);
+  beginErasing(change);
   run.dueAt = dueAt(run, now);
 
   if (!events.length && JSON.stringify({ ...run, activeMs: before.activeMs }) === JSON.stringify(before))
@@ -186,7 +195,8 @@ function reduceLoaded(before: Run, input: Input, { plan, stored, funds, now }: C
   run.updatedAt = now;
   const wasOpen = openTasks(before);
   const woken = openTasks(run).filter((task) => !wasOpen.some(({ id }) => id === task.id));
-  return { type: "changed", run, addition: { events, values: values.added, entries: values.appended }, posting, woken };
+  const addition = { events, values: values.added, entries: values.appended };
+  return { type: "changed", run, addition, posting, woken, bytes: values.bytes };
 }
 
 /** A value that is too large is refused in the middle of a step. The input is then kept, and all that followed is not. */
@@ -205,7 +215,7 @@ export function reduce(run: Run, input: Input, context: Context): Reduction {
   try {
     return reduceWithinLimits(run, input, context);
   } catch (error) {
-    if (error instanceof Missing) return { type: "needs", values: error.needs };
+    if (error instanceof Missing) return { type: "needs", values: error.needs, bytes: error.bytes };
     throw error;
   }
 }

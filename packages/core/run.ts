@@ -7,7 +7,7 @@ import type { Meter } from "./usage.ts";
 import type { List, Ref, Slot } from "./values.ts";
 
 /** The version of the record and of the log. Code refuses a run whose format is newer than its own. */
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 export const STATUSES = ["queued", "running", "suspended", "completed", "failed", "cancelled"] as const;
 export type Status = (typeof STATUSES)[number];
@@ -38,6 +38,10 @@ export const isBusy = (run: Run): boolean => [run, ...run.children].some(({ stat
  * the run's children, which may be out of reach.
  */
 export type Stop = { reason: StopReason; error?: Failure; output?: Slot; abrupt?: boolean };
+
+/** A step's own faults, which a step around it or a model may go on from. Never a denial, a doubt or a cancel. */
+export const isOwnFault = ({ reason }: Stop): boolean =>
+  reason === "error" || reason === "max_steps" || reason === "contract_failed";
 
 /** A step of the program, and one execution of it. */
 export type Owner = { step: number; frame: number };
@@ -82,6 +86,12 @@ export type Task<Job extends Work | Chore = Work | Chore> = {
   /** Counted at claim. `lost` is how many of them ended with no word from the worker. */
   attempts: number;
   lost?: number;
+  /** How many attempts the store or a stalled worker kept from beginning. They are not held against the task. */
+  postponed?: number;
+  /** The call as an operator is shown it, while its outcome is unknown. */
+  doubt?: Slot;
+  /** How often an operator has let it run again after that. */
+  repeats?: number;
   notBefore?: number;
   lease?: Lease;
   /** How many batches of deltas this attempt has committed. */
@@ -105,7 +115,15 @@ export type Wait = { id: number; owner: Owner; request: Slot; deadline?: number;
 export type Allowance = { totalTokens?: number; costMicroUsd?: number };
 
 /** An operator's answer to `outcome_unknown`. */
-export type Resolution = { output: Json } | { error: string } | { retry: true };
+export type Resolution = ({ output: Json } | { error: string } | { retry: true }) & {
+  /** The call that the run's error names, if left out. */
+  callId?: string;
+  decidedBy?: string;
+  keyId?: string;
+};
+
+/** What counts against the limits of a whole tree of runs. */
+export type Tally = { tasks: number; iterations: number; subRuns: number };
 
 /** All that a parent wants of a child. Only the latest matters, so sending one twice is harmless. */
 export type Directive = {
@@ -129,7 +147,12 @@ export type Child = {
   status: Status;
   stop?: Stop;
   usage: Meter;
+  tally?: Tally;
   approvals?: Slot;
+  /** Present if it or a sub-run of it has calls in doubt: the ids of those that a resume can still settle. */
+  doubts?: string[];
+  /** Its share of the tree's branches. */
+  width?: number;
 };
 
 export type Parent = {
@@ -137,7 +160,10 @@ export type Parent = {
   uid: string;
   child: number;
   depth: number;
-  root: { runId: string; agent?: string };
+  root: { runId: string; uid: string; agent?: string };
+  /** This run's share of the tree's branches, and what the rest of the tree had used when it began. */
+  width?: number;
+  spent?: Tally;
   /** The last directive that was applied. */
   serial: number;
   resumes: number;
@@ -189,24 +215,37 @@ export type Run = {
   deadline?: number;
   dueAt?: number;
   expiresAt?: number;
+  /** A `deleted` run reads as gone, and is kept for the callbacks that it owes. One that is `deleting` is being erased. */
+  deleted?: boolean;
   deleting?: boolean;
   /** The last id given to a frame, task, wait or child. */
   serial: number;
   iterations?: number;
+  subRuns?: number;
+  /** The sum of its children's tallies. */
+  below?: Tally;
   root: Block;
   /** The outputs of the steps flagged includeInFinalOutput. */
   flagged?: { items: List; bytes: number };
   tasks: Task[];
   waits: Wait[];
   children: Child[];
+  /** The irreversible calls that were under way when their steps were given up, by id. */
+  abandoned?: Scope;
+  /** The former children that have such calls. */
+  abandonedIn?: number[];
+  /** The hash of each resume that could be sent again, under what a repeat would be known by. */
+  resumes?: Scope;
+  /** In a loop, a webhook's own key gets the frame's number unless it reads what the loop sets. See store/migrations. */
+  numbersKeys?: boolean;
   usage: Meter;
   /** This run's own settled work, which the task limit applies to. */
   settled: number;
   budget?: Allowance;
   bill: Bill;
   parent?: Parent;
-  /** The log is the outbox: callbacks are owed while `sent` is behind `owed`. */
-  callback?: { sent: Cursor; owed: Cursor; failures: number };
+  /** The log is the outbox: callbacks are owed while `sent` is behind `owed`. Of `total`, `done` are not. */
+  callback?: { sent: Cursor; owed: Cursor; failures: number; total: number; done: number };
   /**
    * A turn's session is owed a copy of the log while `told` is behind `owed`. `memo` is the chore's own, and no step
    * begins before there is one. `stopping` is why the run will stop once the session has been told.

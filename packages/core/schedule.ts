@@ -1,20 +1,16 @@
 import { openWaits } from "./approvals.ts";
+import { oweCallbacks } from "./callbacks.ts";
 import type { Change } from "./change.ts";
-import { compareCursors, formatCursor } from "./cursor.ts";
-import { matchesPattern } from "./paths.ts";
-import { isActive, isBusy, isFinal, type Run } from "./run.ts";
-import type { Callback } from "./schema/request.ts";
+import { formatCursor } from "./cursor.ts";
+import { isBusy, isFinal, type Run } from "./run.ts";
 import { ensureChore, isWork, openTasks } from "./tasks.ts";
-
-const DEFAULT_CALLBACKS = ["run.*", "step.completed", "approval.requested"];
-
-export const wantsCallback = ({ events = DEFAULT_CALLBACKS }: Callback, type: string): boolean =>
-  events.some((pattern) => matchesPattern(pattern, type));
+import { roughTally } from "./tree-limits.ts";
 
 /** All that a parent acts on. */
 const newsOf = (run: Run): string =>
   JSON.stringify([
     isBusy(run) || [run.stopReason, run.cursor.attempt, run.parent?.serial, run.usage],
+    roughTally(run),
     openWaits(run).map(({ id }) => id),
     run.children.map(({ approvals }) => approvals).filter(Boolean),
   ]);
@@ -22,17 +18,12 @@ const newsOf = (run: Run): string =>
 /** Each chore exists exactly while something is owed, so none can be forgotten or done out of order. */
 export function scheduleChores(change: Change, before: Run): void {
   const { run, plan, events } = change;
-  const { callback, parent } = run;
-  const wanted = plan.settings.callback;
-  if (callback && wanted) {
-    if (events.some(({ type }) => wantsCallback(wanted, type))) callback.owed = run.cursor;
-    if (compareCursors(callback.sent, callback.owed) < 0) ensureChore(change, { kind: "callback" });
-  }
+  const { parent } = run;
+  oweCallbacks(change);
   if (parent) {
     if (newsOf(run) !== newsOf(before)) parent.news = run.version + 1;
     if (parent.told < parent.news) ensureChore(change, { kind: "report" });
   }
-  run.children = run.children.filter(({ owner, status }) => owner || isActive(status) || status === "suspended");
   for (const { id, delivered, directive, status } of run.children) {
     if (delivered < directive.serial && !isFinal(status)) ensureChore(change, { kind: "direct", child: id });
   }

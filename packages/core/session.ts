@@ -49,6 +49,7 @@ export function keepWaiting({ run: { session }, now }: Change, task: Task, mark:
   if (!session) return;
   session.polls = (session.polls ?? 0) + 1;
   task.attempts = 0;
+  delete task.postponed;
   if (mark === session.owed) task.notBefore = now + Math.min(FIRST_POLL_MS * session.polls, LAST_POLL_MS);
 }
 

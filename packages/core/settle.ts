@@ -1,20 +1,20 @@
+import { settleCallbacks } from "./callbacks.ts";
 import type { Change } from "./change.ts";
-import { type Failure, failure } from "./errors.ts";
-import type { Deltas, Extras, Outcome, Question, Reply } from "./inputs.ts";
+import { markInDoubt } from "./doubts.ts";
+import { type Failure, failure, isDelay } from "./errors.ts";
+import type { Batch, Deltas, Extras, Outcome, Question, Reply } from "./inputs.ts";
 import type { JsonObject } from "./json.ts";
 import { LIMITS } from "./limits.ts";
 import { type Node, nodeAt } from "./program.ts";
-import type { Owner, Task, Work } from "./run.ts";
+import type { Owner, Task } from "./run.ts";
 import { textOf } from "./schema/messages.ts";
 import { acceptRecord, keepWaiting } from "./session.ts";
 import type { Call } from "./steps/prompt/calls.ts";
 import { announceEnd, announceRetry } from "./task-events.ts";
-import { finishTask, isWork, removeTask } from "./tasks.ts";
+import { finishTask, isWork, removeTask, type WorkTask } from "./tasks.ts";
 import { type KeptPart, keepPart } from "./transcript.ts";
 import { addUsage, type Usage } from "./usage.ts";
 import { type Slot, sizeOf } from "./values.ts";
-
-type WorkTask = Task<Work> & { owner: Owner };
 
 /** What the owner of a model task takes. */
 export type ModelResult = Pick<Reply, "finishReason" | "model" | "problem" | "summarized" | "sets"> & {
@@ -54,9 +54,17 @@ export function giveUp(change: Change, task: WorkTask, error: Failure): void {
   finishTask(task, { failure: error });
 }
 
+/** Tries again without limit, at gaps that grow to half a minute. */
+function postpone(change: Change, task: Task, error: Failure): void {
+  const delayMs = Math.min(250 * 2 ** (task.postponed ?? 0), 30_000);
+  task.postponed = (task.postponed ?? 0) + 1;
+  task.notBefore = change.now + delayMs;
+  if (isWork(task)) announceRetry(change, task, error, delayMs);
+}
+
 function fail(change: Change, task: WorkTask, error: Failure, retryAfterMs = 0): void {
   const { maxAttempts, initialDelayMs, maxDelayMs } = retryPolicy(nodeAt(change.plan.program, task.owner.step), task);
-  const failures = task.attempts - (task.lost ?? 0);
+  const failures = task.attempts - (task.lost ?? 0) - (task.postponed ?? 0);
   if (!error.retryable || failures >= maxAttempts) {
     giveUp(change, task, error);
     return;
@@ -83,13 +91,19 @@ function emitNotices(change: Change, owner: Owner, { notices = [] }: Extras): vo
   }
 }
 
-export function emitDeltas(change: Change, { id, owner }: Task, deltas: Deltas): void {
+function emitDeltas(change: Change, { id, owner }: Task, deltas: Deltas): void {
   for (const { kind, text } of deltas) {
     if (text) change.emit(`model.${kind}.delta`, owner, { taskId: id }, { delta: change.values.put(text) });
   }
 }
 
-function acceptReply(change: Change, task: WorkTask, reply: Reply, rest: Deltas | undefined): void {
+export function acceptBatch(change: Change, task: Task, { batch, deltas }: Batch): void {
+  if (batch <= (task.batches ?? 0)) return;
+  task.batches = batch;
+  emitDeltas(change, task, deltas);
+}
+
+function acceptReply(change: Change, task: WorkTask, reply: Reply, rest: Batch[] | undefined): void {
   const { run, values } = change;
   const { content, finishReason, usage, model, problem, summarized } = reply;
   const text = textOf(content);
@@ -102,7 +116,8 @@ function acceptReply(change: Change, task: WorkTask, reply: Reply, rest: Deltas 
     { kind: "reasoning", text: reasoning },
     { kind: "text", text },
   ];
-  if (isAnswer) emitDeltas(change, task, rest ?? whole);
+  if (isAnswer && !rest) emitDeltas(change, task, whole);
+  for (const batch of rest ?? []) acceptBatch(change, task, batch);
   if (reply.usageEstimated) change.emit("diagnostic", task.owner, { code: "USAGE_ESTIMATED" });
   change.emit(
     "model.completed",
@@ -145,13 +160,6 @@ function settleChore({ run, now }: Change, task: Task, outcome: Outcome): void {
     task.notBefore = now + Math.min(1000 * 2 ** (task.attempts - 1), 600_000);
     return;
   }
-  if (outcome.type === "called" && run.callback) {
-    run.callback = { ...run.callback, sent: outcome.sent, failures: outcome.failures };
-    if (outcome.retryAfterMs !== undefined) {
-      task.notBefore = now + outcome.retryAfterMs;
-      return;
-    }
-  }
   if (outcome.type === "told") {
     const child = job.kind === "direct" ? run.children.find(({ id }) => id === job.child) : undefined;
     if (child) child.delivered = outcome.mark;
@@ -164,7 +172,10 @@ export function settle(change: Change, task: Task, outcome: Outcome): void {
   delete task.lease;
   if (outcome.type === "recorded") acceptRecord(change, task, outcome);
   else if (outcome.type === "queued") keepWaiting(change, task, outcome.mark);
+  else if (outcome.type === "called") settleCallbacks(change, task, outcome);
+  else if (outcome.type === "failed" && isDelay(outcome.error)) postpone(change, task, outcome.error);
   else if (!isWork(task)) settleChore(change, task, outcome);
+  else if (outcome.type === "unknown") markInDoubt(change, task, outcome.cause, outcome.idempotencyKey);
   else if (outcome.type === "failed") fail(change, task, outcome.error, outcome.retryAfterMs);
   else if (outcome.type === "reply") acceptReply(change, task, outcome.reply, outcome.rest);
   else if (outcome.type === "result") {

@@ -40,7 +40,11 @@ export function updateStatus(change: Change, before: Run): boolean {
     });
 
   const { timeoutMs, retentionMs } = plan.settings;
-  run.deadline = stopReason || run.stop || timeoutMs === undefined ? undefined : (run.deadline ?? now + timeoutMs);
+  const waitsForSession = run.session && !run.session.memo;
+  run.deadline =
+    stopReason || run.stop || waitsForSession || timeoutMs === undefined
+      ? undefined
+      : (run.deadline ?? now + timeoutMs);
   const ended = stopReason !== undefined && run.stop !== undefined;
   // A child goes with its parent, which may still need it.
   run.expiresAt = ended && retentionMs !== undefined && !run.parent ? (run.expiresAt ?? now + retentionMs) : undefined;

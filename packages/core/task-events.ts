@@ -3,12 +3,10 @@ import type { Failure } from "./errors.ts";
 import type { JsonObject } from "./json.ts";
 import { labelOf, modelOf } from "./models.ts";
 import { nodeAt } from "./program.ts";
-import type { Owner, Task, Work } from "./run.ts";
 import type { CodeStep, PromptStep, WebhookStep } from "./schema/manifest.ts";
 import type { Call } from "./steps/prompt/calls.ts";
+import type { WorkTask } from "./tasks.ts";
 import type { Slot } from "./values.ts";
-
-type WorkTask = Task<Work> & { owner: Owner };
 
 const EVENTS = {
   model: { started: "model.started", retry: "model.retry", ended: "model.failed" },

@@ -7,11 +7,17 @@ import type { Allowance, Chore, Owner, Run, Task, Work } from "./run.ts";
 /** A task that gave up, or whose effect may or may not have happened. */
 export type Unfinished = { failure: Failure; unknown?: boolean };
 
+export type WorkTask = Task<Work> & { owner: Owner };
+
 export const DIMENSIONS = ["totalTokens", "costMicroUsd"] as const satisfies (keyof Allowance)[];
 
 const CHORE_TIMEOUT_MS = 60_000;
 
-export const isWork = (task: Task): task is Task<Work> & { owner: Owner } => task.owner !== undefined;
+export const isWork = (task: Task): task is WorkTask => task.owner !== undefined;
+
+/** The same for every attempt at a call, and for no other call. */
+export const idempotencyKeyOf = ({ runId, uid }: Run, { job, owner }: WorkTask): string =>
+  `${runId}:${uid}:${owner.frame}${job.kind === "tool" ? `:${job.serial}` : ""}`;
 
 export function addWork(change: Change, owner: Owner, job: Work, timeoutMs: number): number {
   const id = change.nextId();

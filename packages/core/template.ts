@@ -2,7 +2,16 @@ import { asText, byteLength, isObject, type Json } from "./json.ts";
 import { checkValueSize } from "./limits.ts";
 import { type Lookup, type Path, parsePath } from "./paths.ts";
 
-export const PLACEHOLDER = /\{\{([^{}]*)\}\}/g;
+const PLACEHOLDER = /\{\{([^{}]*)\}\}/g;
+
+/** Braces around anything else, such as `{{"ok": true}}` or `{{#each}}`, are text unless a variable is called that. */
+export const startsWithName = (path: Path): boolean => /^[\p{L}\p{N}_$]/u.test(path[0] ?? "");
+
+/** The path in a text that is one placeholder and nothing else. */
+export function onlyPlaceholder(text: string): Path | undefined {
+  const inside = /^\{\{([^{}]*)\}\}$/.exec(text)?.[1];
+  return inside?.trim() ? parsePath(inside) : undefined;
+}
 
 /** A lookup for making one value, from any number of templates. It throws once it has given too much for one. */
 export function metered(lookup: Lookup): Lookup {
@@ -24,14 +33,16 @@ export const render = (
   template.replace(PLACEHOLDER, (whole, inside: string) => {
     if (!inside.trim()) return whole;
     const path = parsePath(inside);
-    return show(lookup(path, false), path);
+    const value = lookup(path, false);
+    return value === undefined && !startsWithName(path) ? whole : show(value, path);
   });
 
 /** Renders each string of a JSON value. A string that is one placeholder becomes the value itself, type and all. */
 export function renderJson(template: Json, lookup: Lookup): Json {
   if (typeof template === "string") {
-    const only = /^\{\{([^{}]*)\}\}$/.exec(template)?.[1];
-    return only?.trim() ? (lookup(parsePath(only), false) ?? null) : render(template, lookup);
+    const path = onlyPlaceholder(template);
+    if (!path) return render(template, lookup);
+    return lookup(path, false) ?? (startsWithName(path) ? null : template);
   }
   if (Array.isArray(template)) return template.map((item) => renderJson(item, lookup));
   if (!isObject(template)) return template;

@@ -1,4 +1,7 @@
+import { StepwellError } from "./errors.ts";
 import { asText, byteLength, type Json } from "./json.ts";
+import { LIMITS } from "./limits.ts";
+import type { Match } from "./schema/governance.ts";
 
 /** A commit's address: the cursor of the last event before it, as text. */
 export type Position = string;
@@ -19,24 +22,38 @@ export type Slot =
   | { fields: Record<string, Slot> }
   | { items: List; bytes: number; join?: string };
 
-export type Need = Ref | List;
+/** A user's pattern can take any time, and the core has no clock. So the caller looks for it, under a deadline. */
+export type Search = { matches: Match[]; text: string };
 
-/** The part of the log that the caller has loaded. Both give undefined for what it has not. */
+export type Need = Ref | List | Search;
+
+/** The part of the log that the caller has loaded. Each gives undefined for what it has not. */
 export interface Stored {
   value(ref: Ref): Json | undefined;
   /** The entries that are already committed, up to `list.count`. */
   entries(list: List): Json[] | undefined;
+  found(search: Search): boolean[] | "too slow" | undefined;
 }
 
 /** Unwinds a pure computation so that its caller can load these and run it again. */
 export class Missing {
   readonly needs: Need[];
-  constructor(needs: Need[]) {
+  /** How much the computation has read so far, these included. */
+  readonly bytes: number;
+  constructor(needs: Need[], bytes: number) {
     this.needs = needs;
+    this.bytes = bytes;
   }
 }
 
 const INLINE_BYTES = 48;
+
+const tooMuch = (verb: string, bytes: number): StepwellError =>
+  new StepwellError(
+    "too_large",
+    "VALUE_TOO_LARGE",
+    `One step would ${verb} more than the limit of ${bytes / 2 ** 20} MB of the run's values at once. Keep fewer large ones, or move the step to a sub-run that gets only what it needs.`,
+  );
 
 export function sizeOf(slot: Slot): number {
   if ("is" in slot) return byteLength(slot.is);
@@ -51,10 +68,25 @@ export class Values {
   readonly #stored: Stored;
   readonly #position: Position;
   readonly #slots = new Map<Json, Slot>();
+  readonly #read = new Set<Ref>();
+  readonly #lists = new WeakMap<Slot, Json>();
+  #readBytes = 0;
+  #addedBytes = 0;
 
   constructor(stored: Stored, position: Position = "") {
     this.#stored = stored;
     this.#position = position;
+  }
+
+  /** About how much memory the values take. They are counted before they are loaded. */
+  get bytes(): number {
+    return this.#readBytes + this.#addedBytes;
+  }
+
+  /** Counts something that has been made from the values, and is kept with them. */
+  count(bytes: number): void {
+    this.#addedBytes += bytes;
+    if (this.#addedBytes > LIMITS.commitBytes) throw tooMuch("store", LIMITS.commitBytes);
   }
 
   /** The same text or object put twice in one commit is stored once. */
@@ -63,13 +95,16 @@ export class Values {
     if (known) return known;
     const bytes = byteLength(value);
     if (bytes <= INLINE_BYTES) return { is: value };
-    const slot = { ref: this.store(value), bytes };
+    const slot = { ref: this.store(value, bytes), bytes };
     this.#slots.set(value, slot);
     return slot;
   }
 
-  store(value: Json): Ref {
-    return `${this.#position}/${this.added.push(value) - 1}`;
+  store(value: Json, bytes: number = byteLength(value)): Ref {
+    this.count(bytes);
+    const ref = `${this.#position}/${this.added.push(value) - 1}`;
+    this.#read.add(ref);
+    return ref;
   }
 
   newList(id: number): List {
@@ -98,10 +133,19 @@ export class Values {
     return this.#all((needs) => this.#entries(list, needs)) as T[];
   }
 
+  /** Whether the text holds each of the matches. */
+  search(search: Search): boolean[] {
+    const found = search.matches.length ? this.#stored.found(search) : [];
+    if (!found) throw new Missing([search], this.bytes);
+    if (found !== "too slow") return found;
+    const message = "The contract's patterns took too long. Look for a repeat inside a repeat, such as (a+)+.";
+    throw new StepwellError("too_large", "PATTERN_TOO_SLOW", message);
+  }
+
   #all<T>(read: (needs: Need[]) => T): T {
     const needs: Need[] = [];
     const result = read(needs);
-    if (needs.length) throw new Missing(needs);
+    if (needs.length) throw new Missing(needs, this.bytes);
     return result;
   }
 
@@ -123,13 +167,19 @@ export class Values {
   #resolve(slot: Slot, needs: Need[]): Json {
     if ("is" in slot) return slot.is;
     if ("ref" in slot) {
+      if (this.#read.size < this.#read.add(slot.ref).size) this.#readBytes += slot.bytes;
+      if (this.#readBytes > LIMITS.readBytes) throw tooMuch("read", LIMITS.readBytes);
       const value = this.#value(slot.ref, needs);
       return slot.at === undefined ? value : ((value as Json[] | null)?.[slot.at] ?? null);
     }
     if ("fields" in slot) {
       return Object.fromEntries(Object.entries(slot.fields).map(([key, field]) => [key, this.#resolve(field, needs)]));
     }
+    const known = this.#lists.get(slot);
+    if (known !== undefined) return known;
     const items = this.#entries(slot.items, needs).map((item) => this.#resolve(item as Slot, needs));
-    return slot.join === undefined ? items : items.map(asText).join(slot.join);
+    const whole = slot.join === undefined ? items : items.map(asText).join(slot.join);
+    if (!needs.length) this.#lists.set(slot, whole);
+    return whole;
   }
 }

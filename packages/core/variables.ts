@@ -16,6 +16,7 @@ export class Variables {
   readonly #plan: Plan;
   readonly #scopes: Scope[];
   readonly #node: Node | undefined;
+  #messages: Slot | undefined;
 
   /** `scopes` lists the innermost first, and writes go there. */
   constructor(values: Values, plan: Plan, scopes: Scope[], node?: Node) {
@@ -41,10 +42,12 @@ export class Variables {
   slot(name: string): Slot | undefined {
     const written = findSlot(this.#values, this.#scopes, name);
     if (written) return written;
-    const conversation = name === "messages" ? this.conversation() : undefined;
-    const value = conversation
-      ? conversationView(conversation, this.#node?.step.history)
-      : this.#plan.program.defaults.get(name);
+    if (name === "messages") {
+      const conversation = this.#messages ? undefined : this.conversation();
+      if (conversation) this.#messages = { is: conversationView(conversation, this.#node?.step.history) };
+      if (this.#messages) return this.#messages;
+    }
+    const value = this.#plan.program.defaults.get(name);
     return value === undefined ? undefined : { is: value };
   }
 
@@ -82,7 +85,7 @@ export class Variables {
   }
 
   /** Every variable that has a value, under each spelling that the manifest uses. */
-  state(): JsonObject {
+  all(): Record<string, Slot> {
     // A run's result gives the conversation apart from the variables, but code has no other way to it.
     const messages = this.#node?.step.type === "code" ? this.slot("messages") : undefined;
     const written = { ...allSlots(this.#values, this.#scopes), ...(messages && { messages }) };
@@ -92,6 +95,6 @@ export class Variables {
       const slot = own(written, spelling.toLowerCase()) ?? (fallback === undefined ? undefined : { is: fallback });
       return slot ? [[spelling, slot] as const] : [];
     });
-    return this.#values.get({ fields: Object.fromEntries(found) }) as JsonObject;
+    return Object.fromEntries(found);
   }
 }

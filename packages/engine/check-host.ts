@@ -1,4 +1,5 @@
 import { checkManifest, issue } from "../core/check.ts";
+import { nameIssues } from "../core/check-names.ts";
 import type { Issue } from "../core/errors.ts";
 import { expressionProblem, parseExpression } from "../core/expression.ts";
 import { own } from "../core/json.ts";
@@ -6,7 +7,7 @@ import { LIMITS } from "../core/limits.ts";
 import { rootOf } from "../core/paths.ts";
 import type { PolicyRule } from "../core/schema/governance.ts";
 import { suggest } from "../core/schema/parse.ts";
-import { callbackIssues } from "./callbacks/event-types.ts";
+import { callbackIssues, destinationIssues } from "./callbacks/event-types.ts";
 import type { TriggerConfig } from "./config.ts";
 import type { Host } from "./host.ts";
 import type { Tool } from "./tools/tool.ts";
@@ -82,6 +83,14 @@ function triggerIssues(
     }),
   ];
 }
+
+/** What keeps one agent or one trigger from starting runs. The rest of the host works, so a server only reports these. */
+export const hostProblems = ({ config, agents }: Host): Issue[] => [
+  ...Object.entries(agents).flatMap(([id, manifest]) => nameIssues(manifest, ["agents", id])),
+  ...Object.entries(config.triggers ?? {}).flatMap(([name, { callback }]) =>
+    destinationIssues(config, callback, ["triggers", name, "callback"]),
+  ),
+];
 
 /** What is wrong with a host whatever it is asked to run. Secrets are looked for only when they are needed. */
 export function checkHost(host: Host): Issue[] {

@@ -16,6 +16,8 @@ export interface Outgoing {
   signal: AbortSignal;
   allow: Allow;
   maxResponseBytes: number;
+  /** Called once the server could have the request. */
+  onConnect?(): void;
 }
 
 export type Sent =
@@ -87,6 +89,8 @@ export async function send(outgoing: Outgoing): Promise<Sent> {
     // With no agent there is no pool, so no request inherits a socket that was checked under other rules.
     const options = { method, headers, signal, agent: false, lookup: guardedLookup(allow) };
     request = (target.protocol === "https:" ? https : http).request(target, options);
+    const connected = target.protocol === "https:" ? "secureConnect" : "connect";
+    request.once("socket", (socket) => socket.once(connected, () => outgoing.onConnect?.()));
     return await read(await respond(request, body), outgoing.maxResponseBytes);
   } catch (error) {
     if (error instanceof Refused) return { ok: false, error: refusal(target.hostname) };

@@ -1,14 +1,17 @@
-import vm from "node:vm";
 import type { Ajv, ErrorObject, Options, ValidateFunction } from "ajv";
 import { LRUCache } from "lru-cache";
 import { messageOf, StepwellError } from "../core/errors.ts";
-import type { JsonObject } from "../core/json.ts";
+import { byteLength, type JsonObject } from "../core/json.ts";
+import { TOO_SLOW, withinDeadline } from "./deadline.ts";
 
-/** Says what is wrong with a value, or nothing when it fits. */
-export type Check = (value: unknown) => string | undefined;
+/** Says what is wrong with a value, or nothing when it fits. Throws if that takes too long to find out. */
+export type Check = (value: unknown) => Promise<string | undefined>;
 
 const SHOWN_ERRORS = 8;
-const CHECK_TIMEOUT_MS = 1000;
+/** Without these keywords, a check takes no longer than the schema's size times the value's. */
+const UNBOUNDED = /"(pattern|patternProperties|format|uniqueItems|\$\w*[rR]ef)"/;
+const QUICK_PRODUCT = 10_000_000;
+const QUICK_SOURCE = 10_000;
 const OPTIONS: Options = { strict: false, allErrors: true, ownProperties: true, logger: false };
 
 const checks = new LRUCache<string, Check>({
@@ -21,29 +24,47 @@ export async function compileSchema(schema: JsonObject): Promise<Check> {
   const source = JSON.stringify(schema);
   const known = checks.get(source);
   if (known) return known;
-  const validate = await compile(schema);
-  const check: Check = (value) => explain(validate, value);
-  const result = /"(pattern|patternProperties|format|uniqueItems|\$\w*[rR]ef)"/.test(source) ? bounded(check) : check;
-  checks.set(source, result);
-  return result;
+  dialects ??= loadDialects();
+  const loaded = await dialects;
+  const build = (): ValidateFunction => compile(schema, loaded);
+  const validate = source.length < QUICK_SOURCE ? build() : await withinDeadline(build, 40 * source.length);
+  if (validate === TOO_SLOW) throw unusable("it takes too long to read. Make it smaller");
+  const isUnbounded = UNBOUNDED.test(source);
+  const check: Check = async (value) => {
+    const bytes = byteLength(value);
+    const work = (): string | undefined => explain(validate, value);
+    const problem = isUnbounded || bytes * source.length > QUICK_PRODUCT ? await withinDeadline(work, bytes) : work();
+    if (problem !== TOO_SLOW) return problem;
+    const message =
+      "A schema's patterns or references took too long. Look for a repeat inside a repeat, such as (a+)+.";
+    throw new StepwellError("too_large", "PATTERN_TOO_SLOW", message);
+  };
+  checks.set(source, check);
+  return check;
 }
+
+const unusable = (why: string): StepwellError =>
+  new StepwellError("invalid", "SCHEMA_INVALID", `This is not a usable JSON Schema: ${why}.`);
 
 /** `judge` only ever holds meta-schemas. Each user's schema gets an instance of its own, so `$id`s cannot meet. */
 type Dialect = { judge: Ajv; create(): Ajv };
-let dialects: Promise<{ draft07: Dialect; draft2020: Dialect }> | undefined;
+type Dialects = { draft07: Dialect; draft2020: Dialect };
+let dialects: Promise<Dialects> | undefined;
 
 async function loadDialects(): NonNullable<typeof dialects> {
   const [old, current, formats] = await Promise.all([import("ajv"), import("ajv/dist/2020.js"), import("ajv-formats")]);
-  const dialect = (Validator: new (options: Options) => Ajv): Dialect => ({
-    judge: new Validator(OPTIONS),
-    create: () => formats.default.default(new Validator({ ...OPTIONS, meta: false, validateSchema: false })),
-  });
+  const dialect = (Validator: new (options: Options) => Ajv): Dialect => {
+    const judge = new Validator(OPTIONS);
+    // It compiles its meta-schema at first use, and a deadline must not cut that short.
+    judge.validateSchema({});
+    const create = (): Ajv =>
+      formats.default.default(new Validator({ ...OPTIONS, meta: false, validateSchema: false }));
+    return { judge, create };
+  };
   return { draft07: dialect(old.default.default), draft2020: dialect(current.default.default) };
 }
 
-async function compile({ $schema, $async: _, ...schema }: JsonObject): Promise<ValidateFunction> {
-  dialects ??= loadDialects();
-  const { draft07, draft2020 } = await dialects;
+function compile({ $schema, $async: _, ...schema }: JsonObject, { draft07, draft2020 }: Dialects): ValidateFunction {
   const declared = /draft-0\d/.test(String($schema)) ? [draft07] : [draft2020];
   const candidates = $schema === undefined ? [draft2020, draft07] : declared;
   try {
@@ -51,8 +72,7 @@ async function compile({ $schema, $async: _, ...schema }: JsonObject): Promise<V
     if (dialect) return dialect.create().compile(schema);
     throw new Error(describe(candidates[0]?.judge.errors?.[0], "schema"));
   } catch (error) {
-    const message = `This is not a usable JSON Schema: ${messageOf(error)}. Write it in draft-07 or 2020-12.`;
-    throw new StepwellError("invalid", "SCHEMA_INVALID", message);
+    throw unusable(`${messageOf(error)}. Write it in draft-07 or 2020-12`);
   }
 }
 
@@ -72,20 +92,3 @@ function describe(error: ErrorObject | undefined, root: string): string {
   if ("allowedValue" in params) return `${place} must be ${JSON.stringify(params.allowedValue)}`;
   return `${place} ${message}`;
 }
-
-let watchdog: { script: vm.Script; context: vm.Context } | undefined;
-
-/** A tenant's pattern or recursive reference can run for ever, and only a script's time-out interrupts such code. */
-const bounded =
-  (check: Check): Check =>
-  (value) => {
-    watchdog ??= { script: new vm.Script("work()"), context: vm.createContext() };
-    watchdog.context.work = () => check(value);
-    try {
-      return watchdog.script.runInContext(watchdog.context, { timeout: CHECK_TIMEOUT_MS });
-    } catch {
-      return "the value could not be checked: a pattern or reference in the schema takes too long";
-    } finally {
-      watchdog.context.work = undefined;
-    }
-  };

@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from "../core/json.ts";
+import type { InQueue } from "./capacity.ts";
 import type { Outgoing, Sent } from "./egress.ts";
 import type { Hop } from "./machine.ts";
 
@@ -94,7 +95,7 @@ export type CodeResult =
   | { ok: false; code: "CODE_FAILED" | "CODE_TIMEOUT" | "CODE_MEMORY_LIMIT" | "CODE_OUTPUT_LIMIT"; message: string };
 
 /** Whatever the code does comes back as a result. A throw means that the sandbox itself could not be reached. */
-export type Sandbox = (request: CodeRequest, signal: AbortSignal) => Promise<CodeResult>;
+export type Sandbox = (request: CodeRequest, signal: AbortSignal, inQueue?: InQueue) => Promise<CodeResult>;
 
 /** One request to a destination that a tenant chose. It never throws. */
 export type Egress = (outgoing: Outgoing) => Promise<Sent>;

@@ -1,5 +1,6 @@
 import { allSteps, bindInputs, withGoal } from "../core/bind.ts";
-import { checkManifest, contractIssues, forEachStep, mappingIssues } from "../core/check.ts";
+import { checkManifest, contractIssues, forEachStep, issue, mappingIssues } from "../core/check.ts";
+import { checkProblem, nameIssues } from "../core/check-names.ts";
 import { type Issue, invalid } from "../core/errors.ts";
 import { copyOf, own } from "../core/json.ts";
 import { DEFAULTS } from "../core/limits.ts";
@@ -9,15 +10,15 @@ import type { Budget } from "../core/schema/governance.ts";
 import type { Manifest } from "../core/schema/manifest.ts";
 import { suggest } from "../core/schema/parse.ts";
 import type { Overrides, RunRequest } from "../core/schema/request.ts";
-import { callbackIssues } from "./callbacks/event-types.ts";
+import { callbackIssues, destinationIssues } from "./callbacks/event-types.ts";
 import { policyIssues } from "./check-host.ts";
 import type { Host } from "./host.ts";
 import { needsOf } from "./needs.ts";
-
-export { checkHost } from "./check-host.ts";
+import { type Use, usesOf } from "./tenants/grants.ts";
 
 export interface Prepared {
   settings: Settings;
+  usesDeployed: boolean;
   variables: Overrides;
   budget?: Allowance;
 }
@@ -81,11 +82,18 @@ function govern(manifest: Manifest, { loop, contract }: RunRequest): Issue[] {
   return [];
 }
 
+export interface Preparing {
+  /** With it, MCP servers are asked whether they have the tools that are named. */
+  tenant?: string;
+  /** Is given what each manifest that came with the request uses of the host's, and throws to refuse it. */
+  permit?(uses: Use[]): Promise<void>;
+}
+
 /**
  * Everything that can be refused before a run exists. Gives what the run is to keep, with each agent that it may call
- * pinned as it is now. With a `tenant`, MCP servers are asked whether they have the tools that are named.
+ * pinned as it is now.
  */
-export async function prepare(host: Host, request: RunRequest, tenant?: string): Promise<Prepared> {
+export async function prepare(host: Host, request: RunRequest, { tenant, permit }: Preparing = {}): Promise<Prepared> {
   const { agent, execution, budget, stream, timeoutMs, policy, callback, metadata } = request;
   if (!request.manifest === !agent)
     throw invalid("REQUEST_INVALID", [{ path: [], message: "Give exactly one of manifest and agent" }]);
@@ -97,6 +105,8 @@ export async function prepare(host: Host, request: RunRequest, tenant?: string):
     ...contractIssues(request.contract, ["contract"]),
     ...policyIssues(policy),
     ...callbackIssues(callback, ["callback"]),
+    ...destinationIssues(host.config, callback, ["callback"]),
+    ...issue(["contract", "check"], checkProblem(request.contract?.check)),
     ...govern(manifest, request),
   ];
   if (requestIssues.length) throw invalid("REQUEST_INVALID", requestIssues);
@@ -104,10 +114,17 @@ export async function prepare(host: Host, request: RunRequest, tenant?: string):
   const agents = new Map<string, Manifest>();
   const profiles: NonNullable<Settings["profiles"]> = {};
   const issues: Issue[] = [];
-  const queue: [Manifest, Issue["path"]][] = [[manifest, ["manifest"]]];
-  for (const [next, base] of queue) {
+  const isSent = (found: Manifest): boolean =>
+    found === request.manifest || Object.values(request.agents ?? {}).includes(found);
+  const queue: [Manifest, Issue["path"], sent: boolean][] = [[manifest, ["manifest"], isSent(given)]];
+  for (const [next, base, sent] of queue) {
+    if (sent) await permit?.(usesOf(next, base));
     const needs = await needsOf(host, next, base, { tenant, priced: budget?.maxCostUsd !== undefined });
-    issues.push(...checkManifest(next, base).slice(0, 100), ...needs.issues.slice(0, 100));
+    const malformed = checkManifest(next, base).slice(0, 100);
+    issues.push(
+      ...(malformed.length ? malformed : nameIssues(next, base).slice(0, 100)),
+      ...needs.issues.slice(0, 100),
+    );
     Object.assign(profiles, needs.profiles);
     for (const { ref, path, step } of needs.agents) {
       const found = findAgent(host, request, ref);
@@ -116,7 +133,7 @@ export async function prepare(host: Host, request: RunRequest, tenant?: string):
       if (!found || agents.has(ref)) continue;
       const pinned = { id: ref, ...adapt(host, request, found) };
       agents.set(ref, pinned);
-      queue.push([pinned, ["agents", ref]]);
+      queue.push([pinned, ["agents", ref], isSent(found)]);
     }
   }
   if (issues.length) throw invalid("MANIFEST_INVALID", issues);
@@ -135,5 +152,10 @@ export async function prepare(host: Host, request: RunRequest, tenant?: string):
     compaction: bound.compaction,
     forbiddenTools: request.contract?.forbiddenTools,
   };
-  return { settings, variables: bound.variables, budget: allowanceOf(budget) };
+  return {
+    settings,
+    usesDeployed: queue.some(([, , sent]) => !sent),
+    variables: bound.variables,
+    budget: allowanceOf(budget),
+  };
 }

@@ -1,5 +1,6 @@
 import { StepwellError } from "../core/errors.ts";
 import { type Env, readSetting, type Setting } from "./config.ts";
+import { secretsInHeader } from "./redact.ts";
 
 /** The error never shows the value, which may hold a secret. */
 export function readUrl(setting: Setting, env: Env, owner: string): URL {
@@ -22,7 +23,7 @@ export function readHeaders(
   for (const [name, setting] of Object.entries(settings ?? {})) {
     const value = readSetting(setting, env, `the header ${name} of ${owner}`);
     headers[name] = value;
-    if (typeof setting !== "string") secrets.push(value.replace(/^\w+ /, ""));
+    if (typeof setting !== "string") secrets.push(...secretsInHeader(value));
   }
   return { headers, secrets };
 }

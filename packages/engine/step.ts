@@ -1,5 +1,6 @@
 import { failureOf } from "../core/errors.ts";
 import type { Claimant } from "../core/inputs.ts";
+import { LEASE_MARGIN_MS } from "../core/leases.ts";
 import type { Run, Task } from "../core/run.ts";
 import { openTasks } from "../core/tasks.ts";
 import type { Engine } from "./engine.ts";
@@ -8,6 +9,7 @@ import type { Hop, Invocation, Reply } from "./machine.ts";
 import { apply, failOnFault } from "./runs/apply.ts";
 import { laneFor, roomOf, spanOf, startDrivers, waitFor } from "./runs/drivers.ts";
 import type { Committed } from "./store/commit.ts";
+import { patiently } from "./store/patience.ts";
 import { loadRun } from "./store/records.ts";
 import { perform } from "./tasks/perform.ts";
 
@@ -18,6 +20,9 @@ export const MAX_HOPS = 500;
 const SHORTEST_WAIT_MS = 1000;
 
 const FRESH_MS = 100;
+
+/** A claim that may have landed is worth waiting for: left behind, it would put a call in doubt that was never made. */
+const CLAIM_PATIENCE_MS = LEASE_MARGIN_MS;
 
 const STOP: Reply = { next: "stop" };
 
@@ -58,7 +63,12 @@ async function drive(engine: Engine, { hop: last, retried }: Invocation, loaded:
   let task = retried ? undefined : leasedBy(run, ticket);
   if (!task) {
     const by = claimant(engine, hop, began);
-    const claimed = await apply(engine, run, { type: "claim", by, retried }, run);
+    const claimed = await apply(
+      engine,
+      run,
+      { type: "claim", by, retried },
+      { known: run, until: began + CLAIM_PATIENCE_MS },
+    );
     if (!claimed) return STOP;
     run = claimed.run;
     task = leasedBy(run, by.token);
@@ -68,16 +78,13 @@ async function drive(engine: Engine, { hop: last, retried }: Invocation, loaded:
     await startDrivers(engine, run, wasReady ? claimed.woken : openTasks(run));
   }
 
-  const outcome = await perform(engine, run, task);
-  if (!outcome) return STOP;
-  const next = hop.hops < MAX_HOPS && hop.lane === "express" ? claimant(engine, hop, engine.clock.now()) : undefined;
-  const alone = run.tasks.length === 1 && outcome.type === "reply" && !outcome.rest;
-  const settled = await apply(
-    engine,
-    run,
-    { type: "settle", token: task.lease?.token ?? "", outcome, next },
-    alone ? run : undefined,
-  );
+  let next = undefined as Claimant | undefined;
+  const settled = await perform(engine, run, task, {
+    next() {
+      next = hop.hops < MAX_HOPS && hop.lane === "express" ? claimant(engine, hop, engine.clock.now()) : undefined;
+      return next;
+    },
+  });
   if (!settled) return STOP;
   if (!leasedBy(settled.run, next?.token)) return steer(engine, hop, settled);
   await startDrivers(engine, settled.run, settled.woken);
@@ -97,7 +104,7 @@ function justCommitted({ changes, clock }: Engine, { hop, retried }: Invocation)
 export async function step(engine: Engine, invocation: Invocation): Promise<Reply> {
   let run: Run | undefined;
   try {
-    run = justCommitted(engine, invocation) ?? (await loadRun(engine.table, invocation.hop));
+    run = justCommitted(engine, invocation) ?? (await patiently(engine, () => loadRun(engine.table, invocation.hop)));
     return run ? await drive(engine, invocation, run) : STOP;
   } catch (error) {
     const { tenant, runId } = invocation.hop;

@@ -68,9 +68,11 @@ export function readTranscript(values: Values, plan: Plan, node: Node<PromptStep
   values.getAll(entries.flatMap(slotsOf));
   const variables = variablesOf(values, plan, node, first);
   const policy = node.policies.context ?? {};
-  transcript.opening = openingMessages(node.step, variables.conversation(), variables.lookup, (value, path) =>
-    limitVariable(policy, path.join("."), asText(value)),
-  );
+  transcript.opening = openingMessages(node.step, variables.conversation(), variables.lookup, (value, path) => {
+    const text = limitVariable(policy, path.join("."), asText(value));
+    values.count(text.length);
+    return text;
+  });
 
   let revised = false;
   for (const entry of entries) {

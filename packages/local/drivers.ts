@@ -82,11 +82,12 @@ export class EmbeddedDrivers implements Drivers {
     return within(ms, this.#idle());
   }
 
-  /** Takes no more hops, and gives the work in progress `graceMs` to end. Says whether any driver was cut off. */
-  async stop(graceMs: number, alongside?: Promise<unknown>): Promise<boolean> {
+  /** Takes no more hops, and gives the work in progress `graceMs` to end, and then until `last` has. Says whether any driver was cut off. */
+  async stop(graceMs: number, alongside?: Promise<unknown>, last?: () => Promise<void>): Promise<boolean> {
     this.#stopped = true;
     const wereRunning = this.#executions.size > 0;
     await within(graceMs, Promise.allSettled([this.#idle(), alongside]));
+    await last?.();
     for (const execution of this.#executions.values()) execution.abort();
     // An abort leaves a Task's time-out running, and that timer would keep the process alive.
     for (const abandon of this.#invocations.keys()) abandon(STOP);

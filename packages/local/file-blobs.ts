@@ -44,7 +44,11 @@ export function fileBlobs(directory: string): Blobs {
         throw diskError(error, root);
       }
     },
-    clear: async (folder) => rm(pathOf(folder), { recursive: true, force: true }),
+    async clear(folder) {
+      await rm(pathOf(folder), { recursive: true, force: true }).catch((error: unknown) => {
+        throw diskError(error, root);
+      });
+    },
   };
 }
 

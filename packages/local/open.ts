@@ -25,7 +25,7 @@ export interface LocalOptions {
 
 export interface LocalEngine {
   engine: Engine;
-  /** Work that outlasts the grace is left in the store, for the next engine that opens it. */
+  /** Irreversible calls get their own time-outs to end. Other work that outlasts the grace is left in the store, for the next engine that opens it. */
   close(): Promise<void>;
 }
 
@@ -62,7 +62,7 @@ export function openLocal(options: LocalOptions): LocalEngine {
         mayHaveOrphans = false;
         if (await recover(engine)) mayHaveOrphans = true;
       }
-      await sweep(engine);
+      await sweep(engine, SWEEP_MS);
     } catch (error) {
       mayHaveOrphans = true;
       log("warn", "A sweep failed.", { error: messageOf(error) });
@@ -78,11 +78,17 @@ export function openLocal(options: LocalOptions): LocalEngine {
   const timer = background ? setInterval(tick, SWEEP_MS).unref() : undefined;
   if (background) tick();
 
+  async function finishIrreversible(): Promise<void> {
+    const { irreversible } = engine;
+    if (irreversible.size) log("info", "Waiting for irreversible calls to end.", { calls: irreversible.size });
+    while (irreversible.size) await Promise.allSettled(irreversible);
+  }
+
   async function close(): Promise<void> {
     clearInterval(timer);
     // Nothing else may be there to send the callbacks and the cancels that this engine's last commits left owing.
     if (!background) await drivers.drain(DRAIN_MS);
-    const leftWork = await drivers.stop(GRACE_MS, sweeping);
+    const leftWork = await drivers.stop(GRACE_MS, sweeping, finishIrreversible);
     halt(engine);
     if (!options.store) store.close();
     presence.leave(leftWork);

@@ -35,10 +35,14 @@ export class ApiEngine implements ExecutionEngine {
     return this.#handle(await this.api.request("POST", "/v1/runs", { body, headers }));
   }
 
-  async resume({ runId, budget, outcome, retry }: ResumeExecutionRequest): Promise<ExecutionHandle> {
+  async resume(request: ResumeExecutionRequest): Promise<ExecutionHandle> {
+    const { runId, budget, outcome, retry, callId, decidedBy, idempotencyKey } = request;
     const after = (await this.view({ runId })).lastEventCursor;
-    const body = portable({ budget, outcome, retry });
-    const run = await this.api.request<RunView>("POST", route`/v1/runs/${runId}/resume`, { body });
+    const sent = {
+      body: portable({ budget, outcome, retry, callId, decidedBy }),
+      headers: { "idempotency-key": idempotencyKey },
+    };
+    const run = await this.api.request<RunView>("POST", route`/v1/runs/${runId}/resume`, sent);
     return { ...this.#handle(run), providerData: { after: formatCursor(after) } };
   }
 
@@ -98,9 +102,22 @@ export class ApiEngine implements ExecutionEngine {
   }
 
   #status(view: RunView, { providerData }: RunLocator): ExecutionStatus {
-    const { status, stopReason, attempt, updatedAt, usage, approvals, lastEventCursor } = view;
+    const { status, stopReason, attempt, updatedAt, usage, approvals, callsInDoubt, callbacksOwed, lastEventCursor } =
+      view;
     const error = view.error ?? (status === "cancelled" ? { ...CANCELLED } : undefined);
     const handle = { ...this.#handle(view), ...(providerData && { providerData }) };
-    return { handle, status, stopReason, attempt, updatedAt, lastEventCursor, error, usage, approvals };
+    return {
+      handle,
+      status,
+      stopReason,
+      attempt,
+      updatedAt,
+      lastEventCursor,
+      error,
+      usage,
+      approvals,
+      callsInDoubt,
+      callbacksOwed,
+    };
   }
 }

@@ -2,7 +2,6 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Cursor } from "../core/cursor.ts";
 import { StepwellError } from "../core/errors.ts";
 import type { Json } from "../core/json.ts";
-import type { ResumeRequest } from "../core/schema/request.ts";
 import type { RunEvent, RunResult } from "../engine/http/views.ts";
 import {
   type ApprovalDecision,
@@ -13,6 +12,7 @@ import {
   type ExecutionStatus,
   eventCursor,
   type ResumeExecutionRequest,
+  type ResumeOptions,
   type RunLocator,
 } from "./execution.ts";
 
@@ -79,7 +79,7 @@ export class ExecutionClient {
   }
 
   /** The handle that this gives follows the run from the resume on. */
-  async resume(run: ResumeExecutionRequest | string, options?: ResumeRequest): Promise<ExecutionHandle> {
+  async resume(run: ResumeExecutionRequest | string, options?: ResumeOptions): Promise<ExecutionHandle> {
     return this.#engine.resume({ ...locate(run), ...options });
   }
 

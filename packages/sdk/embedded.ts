@@ -1,8 +1,8 @@
 import { invalid } from "../core/errors.ts";
+import { checkHost } from "../engine/check-host.ts";
 import type { Host } from "../engine/host.ts";
 import { createApp } from "../engine/http/app.ts";
 import type { Link } from "../engine/live/link.ts";
-import { checkHost } from "../engine/prepare.ts";
 import { type LocalEngine, type LocalOptions, openLocal } from "../local/open.ts";
 import { EMBEDDED, type Fetch } from "./api.ts";
 

@@ -5,7 +5,7 @@ import type { Status, StopReason } from "../core/run.ts";
 import type { Contract } from "../core/schema/governance.ts";
 import type { Manifest } from "../core/schema/manifest.ts";
 import type { ResumeRequest, RunRequest } from "../core/schema/request.ts";
-import type { Approval, RunEvent, RunResult, RunUsage } from "../engine/http/views.ts";
+import type { Approval, CallInDoubt, RunEvent, RunResult, RunUsage } from "../engine/http/views.ts";
 
 type Matched = "inputIncludes" | "outputIncludes" | "outputExcludes";
 type MatchInput = Exclude<Contract[Matched], unknown[] | undefined> | RegExp;
@@ -20,7 +20,12 @@ export interface ExecutionRequest extends Omit<RunRequest, "contract"> {
   traceContext?: { traceparent?: string; tracestate?: string; baggage?: string };
 }
 
-export interface ResumeExecutionRequest extends ResumeRequest {
+export interface ResumeOptions extends ResumeRequest {
+  /** A second resume with the same key changes nothing. */
+  idempotencyKey?: string;
+}
+
+export interface ResumeExecutionRequest extends ResumeOptions {
   runId: string;
   /** These come with Clear Ideas callers. The store already holds the run's manifest, attempt and checkpoint. */
   manifest?: Manifest;
@@ -53,6 +58,9 @@ export interface ExecutionStatus {
   usage?: RunUsage;
   /** Those that wait for a decision. */
   approvals: Approval[];
+  /** The irreversible calls that may or may not have acted. */
+  callsInDoubt?: CallInDoubt[];
+  callbacksOwed?: number;
 }
 
 export interface ApprovalDecision {

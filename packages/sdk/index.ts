@@ -6,9 +6,10 @@ export type { Budget, OuterLoop, PolicyRule } from "../core/schema/governance.ts
 export type { Manifest as AgentManifest, Step } from "../core/schema/manifest.ts";
 export type { RunManifest as AgentRunManifest } from "../core/schema/request.ts";
 export type { Config } from "../engine/config.ts";
-export type { Approval, RunEvent, RunResult, RunUsage } from "../engine/http/views.ts";
+export type { Approval, CallInDoubt, RunEvent, RunResult, RunUsage } from "../engine/http/views.ts";
 export type { ModelProvider } from "../engine/models/model.ts";
 export { type CredentialHook, defineTool, type Tool, type ToolContext } from "../engine/tools/tool.ts";
+export { ToolError, type ToolErrorOptions } from "../engine/tools/tool-error.ts";
 export type { AgentStep } from "./agent-steps.ts";
 export { ExecutionClient, type FollowedExecution, type FollowOptions } from "./client.ts";
 export * from "./conversations/index.ts";

@@ -4,14 +4,19 @@ import { asText, type Json } from "../core/json.ts";
 import type { Status, StopReason } from "../core/run.ts";
 import type { PolicyRule } from "../core/schema/governance.ts";
 import type { Manifest } from "../core/schema/manifest.ts";
-import type { ResumeRequest } from "../core/schema/request.ts";
-import type { Approval, RunEvent, RunUsage } from "../engine/http/views.ts";
+import type { Approval, CallInDoubt, RunEvent, RunUsage } from "../engine/http/views.ts";
 import { type AgentStep, stepsOf } from "./agent-steps.ts";
 import { ApiEngine } from "./api-engine.ts";
 import { ExecutionClient, followEvents } from "./client.ts";
 import { cancelOnAbort, decideUnlessClosed } from "./control.ts";
 import { agentsById } from "./define.ts";
-import { type ApprovalDecision, type ExecutionRequest, eventCursor, type RunLocator } from "./execution.ts";
+import {
+  type ApprovalDecision,
+  type ExecutionRequest,
+  eventCursor,
+  type ResumeOptions,
+  type RunLocator,
+} from "./execution.ts";
 import { fromHazel, type HazelOptions } from "./hazel-options.ts";
 import { InProcessExecutionEngine, type InProcessOptions } from "./in-process.ts";
 import { ENGINE_OPTIONS, refuseOthers, requireLists } from "./options.ts";
@@ -47,6 +52,8 @@ export interface AgentResult {
   steps: AgentStep[];
   usage: RunUsage;
   approvals: Approval[];
+  /** The irreversible calls that may or may not have acted. */
+  callsInDoubt?: CallInDoubt[];
 }
 
 /** A goal, a governed tool loop, a reason for stopping. Whatever stops a run is a result; only a refused request throws. */
@@ -91,9 +98,8 @@ export class AgentRuntime {
   }
 
   /** Continues with a larger budget, or from the task that failed. */
-  async resume(executionId: string, options: ResumeRequest & WatchOptions = {}): Promise<AgentResult> {
-    const { budget, outcome, retry } = options;
-    return this.#watch(await this.#client.resume({ runId: executionId, budget, outcome, retry }), options);
+  async resume(executionId: string, options: ResumeOptions & WatchOptions = {}): Promise<AgentResult> {
+    return this.#watch(await this.#client.resume({ ...options, runId: executionId }), options);
   }
 
   approve(
@@ -137,9 +143,10 @@ export class AgentRuntime {
           after = eventCursor(event);
           await onEvent?.(event);
         }
-        const { approvals } = await this.#client.wait(run);
+        const { approvals, callsInDoubt } = await this.#client.wait(run);
         const [next] = approvals;
-        if (!next || !onApproval) return await this.#result(run, approvals);
+        if (!next || !onApproval)
+          return { ...(await this.#result(run, approvals)), ...(callsInDoubt && { callsInDoubt }) };
         const answer = await Promise.race([cancelling.done, onApproval(next)]);
         const decision = typeof answer === "object" ? answer : { approved: answer === true };
         if (signal?.aborted) await cancelling.done;

@@ -1,3 +1,5 @@
+import { StepwellError } from "../../core/errors.ts";
+import { suggest } from "../../core/schema/parse.ts";
 import type { KeyView, StatementRow, UsageView } from "../../engine/http/views.ts";
 import { route } from "../../sdk/api.ts";
 import { amount, type TargetFlags } from "../flags.ts";
@@ -79,6 +81,35 @@ export const createTenant = (
     const creditMicroUsd = flags.credit === undefined ? undefined : microUsd(flags.credit);
     const body = { id, creditMicroUsd, stripeCustomerId: flags.stripeCustomer };
     printKey(io, flags, await api.request("POST", "/v1/tenants", { body }), "tenant");
+  });
+
+/** `change` gives the tenant's new grants, or nothing to leave them as they are. */
+const changeGrants = (
+  io: Io,
+  flags: TargetFlags,
+  id: string,
+  change: (tools: string[]) => string[] | undefined,
+): Promise<void> =>
+  withEngine(io, flags, async ({ api }) => {
+    const path = route`/v1/tenants/${id}`;
+    const before = await api.request<{ tools: string[] }>("GET", path);
+    const tools = change(before.tools);
+    const tenant = tools ? await api.request<typeof before>("PATCH", path, { body: { tools } }) : before;
+    if (flags.format === "json") printJson(io, tenant);
+    else
+      io.stdout.write(
+        inert(`${id} may use ${tenant.tools.join(", ") || "none of the host's tools"} in what it sends.\n`),
+      );
+  });
+
+export const grant = (io: Io, flags: TargetFlags, id: string, added: string[]): Promise<void> =>
+  changeGrants(io, flags, id, (tools) => (added.length ? [...new Set([...tools, ...added])] : undefined));
+
+export const revoke = (io: Io, flags: TargetFlags, id: string, removed: string[]): Promise<void> =>
+  changeGrants(io, flags, id, (tools) => {
+    const stray = removed.find((pattern) => !tools.includes(pattern));
+    if (stray === undefined) return tools.filter((pattern) => !removed.includes(pattern));
+    throw new StepwellError("invalid", "GRANT_NOT_FOUND", `${id} has no grant "${stray}". ${suggest(stray, tools)}`);
   });
 
 export function addCredit(

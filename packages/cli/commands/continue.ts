@@ -11,6 +11,9 @@ interface ResumeFlags extends WatchFlags, BudgetFlags {
   outcome?: { output: Json };
   outcomeError?: string;
   retry?: boolean;
+  call?: string;
+  by?: string;
+  idempotencyKey?: string;
 }
 
 interface DecisionFlags extends WatchFlags {
@@ -21,14 +24,11 @@ interface DecisionFlags extends WatchFlags {
 export function resume(io: Io, flags: ResumeFlags, runId: string): Promise<number> {
   checkDetach(flags);
   const outcome = flags.outcomeError === undefined ? flags.outcome : { error: flags.outcomeError };
+  const { retry, call: callId, by: decidedBy, idempotencyKey } = flags;
+  const request = { runId, budget: budgetOf(flags), outcome, retry, callId, decidedBy, idempotencyKey };
   return withEngine(io, flags, async (engine) => {
     try {
-      return await watch(
-        io,
-        engine,
-        await engine.resume({ runId, budget: budgetOf(flags), outcome, retry: flags.retry }),
-        flags,
-      );
+      return await watch(io, engine, await engine.resume(request), flags);
     } catch (error) {
       // After a crash, the resume is what finds this out. Show the run as it now stands.
       if (!(error instanceof StepwellError && error.code === "OUTCOME_REQUIRED") || flags.detach) throw error;

@@ -6,9 +6,9 @@ import { route } from "../../sdk/api.ts";
 import { followEvents } from "../../sdk/client.ts";
 import type { TargetFlags } from "../flags.ts";
 import { printList, take } from "../lists.ts";
-import { adviceFor, costOf, stateOf } from "../summary.ts";
+import { adviceFor, costOf, doubtsOf, stateOf } from "../summary.ts";
 import { withEngine } from "../target.ts";
-import { dollars, type Io, inert, inertLine, note, paint, printJson, printTable } from "../terminal.ts";
+import { dollars, type Io, inert, inertLine, note, paint, plural, printJson, printTable } from "../terminal.ts";
 
 interface ListFlags extends TargetFlags {
   status?: string;
@@ -44,6 +44,7 @@ export const inspect = (io: Io, flags: TargetFlags & { result?: boolean }, runId
       Status: stateOf(run),
       Error: run.error && `${run.error.code}: ${run.error.message}`,
       Used: costOf(run),
+      Owes: run.callbacksOwed ? plural(run.callbacksOwed, "callback") : undefined,
       Created: run.createdAt,
       Updated: run.updatedAt,
     };
@@ -91,7 +92,7 @@ export const cancel = (io: Io, flags: TargetFlags, runId: string): Promise<void>
     await engine.cancel({ runId });
     const run = await engine.view({ runId }, { wait: 5 });
     if (flags.format === "json") printJson(io, run);
-    else io.stdout.write(`${run.runId} ${stateOf(run)}\n`);
+    else io.stdout.write(`${[`${run.runId} ${stateOf(run)}`, ...doubtsOf(run)].join("\n")}\n`);
   });
 
 export const remove = (io: Io, flags: TargetFlags, runId: string): Promise<void> =>

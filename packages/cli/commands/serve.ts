@@ -13,6 +13,7 @@ import { jsonLog } from "../../local/log.ts";
 import { openLocal } from "../../local/open.ts";
 import { shortPath } from "../../local/project/text.ts";
 import type { ProjectFlags } from "../flags.ts";
+import { reportProblems } from "../problems.ts";
 import { reloadAgents } from "../reload.ts";
 import { openProject, storeOf } from "../target.ts";
 import { type Io, note, paint } from "../terminal.ts";
@@ -77,11 +78,12 @@ export async function serve(io: Io, flags: ServeFlags): Promise<void> {
     });
     const stopped = once(signal, "abort");
 
+    await reportProblems(io, project, engine);
     const agents = Object.keys(project.host.agents);
     note(io, `Agents: ${agents.join(", ") || "none"}. Store: ${shortPath(storeDirectory)}.`, "dim");
     io.stdout.write(`${notice}\nStepwell is listening on ${paint(io.stdout, "bold", url)}\n`);
     await stopped;
-    note(io, "Stopping. Unfinished runs go on at the next start.", "dim");
+    note(io, "Stopping, once any irreversible calls have ended. Unfinished runs go on at the next start.", "dim");
   } finally {
     const cutOff = setTimeout(() => server.closeAllConnections(), DRAIN_MS);
     await once(server.close(), "close");

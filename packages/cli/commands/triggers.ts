@@ -1,24 +1,24 @@
 import path from "node:path";
 import type { Overrides } from "../../core/schema/request.ts";
-import type { Delivery } from "../../engine/http/views.ts";
+import type { Delivery, TriggerView } from "../../engine/http/views.ts";
 import { readSource } from "../../local/project/document.ts";
 import { route } from "../../sdk/api.ts";
 import { EXIT, type TargetFlags, type WatchFlags } from "../flags.ts";
 import { printList, take } from "../lists.ts";
 import { withEngine } from "../target.ts";
-import { type Io, printJson, printTable } from "../terminal.ts";
+import { type Io, note, printJson, printTable } from "../terminal.ts";
 import { splitPair } from "../variables.ts";
 import { checkDetach, watch } from "../watch.ts";
 import { modelOf } from "./run.ts";
 
-type Trigger = Record<"name" | "source" | "agent" | "url", string>;
 type Trial = { outcome: "matched" | "filtered" | "failed"; agent: string; reason?: string; variables?: Overrides };
 
 export const list = (io: Io, flags: TargetFlags): Promise<void> =>
   withEngine(io, flags, async ({ api }) => {
-    const found = await take(api.list<Trigger>("/v1/triggers", "triggers"));
+    const found = await take(api.list<TriggerView>("/v1/triggers", "triggers"));
     const triggers = found.map((one) => (flags.url ? one : { ...one, url: new URL(one.url).pathname }));
-    printList(io, flags, "triggers", triggers, (trigger) => trigger);
+    printList(io, flags, "triggers", triggers, ({ problem: _, ...trigger }) => trigger);
+    for (const { name, problem } of triggers) if (problem) note(io, `${name} holds its deliveries: ${problem}`, "red");
   });
 
 export const deliveries = (io: Io, flags: TargetFlags & { limit: number }, trigger: string): Promise<void> =>

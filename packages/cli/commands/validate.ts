@@ -1,5 +1,6 @@
 import path from "node:path";
-import { StepwellError } from "../../core/errors.ts";
+import { invalid, StepwellError } from "../../core/errors.ts";
+import { hostProblems } from "../../engine/check-host.ts";
 import type { Env } from "../../engine/config.ts";
 import { prepare } from "../../engine/prepare.ts";
 import { locate } from "../../local/project/document.ts";
@@ -32,6 +33,12 @@ async function check(project: Project, file: RunFile, { model }: Flags): Promise
   }
 }
 
+/** Each agent is checked under its own name. */
+function checkConfig({ host, origin }: Project): void {
+  const issues = hostProblems({ ...host, agents: {} });
+  if (issues.length) throw locate(invalid("CONFIG_INVALID", issues), origin);
+}
+
 export async function validate(io: Io, flags: Flags, names: string[]): Promise<number> {
   const files = names.map((name) => path.resolve(io.cwd, name));
   const isConfig = (file: string): boolean => /\.config\.\w+$/.test(file);
@@ -40,11 +47,11 @@ export async function validate(io: Io, flags: Flags, names: string[]): Promise<n
   const checks = new Map<string, () => Promise<unknown>>();
   for (const file of files) {
     checks.set(shortPath(file), async () =>
-      isConfig(file) ? openProject(io, { config: file }) : check(project, readRunFile(file), flags),
+      isConfig(file) ? checkConfig(await openProject(io, { config: file })) : check(project, readRunFile(file), flags),
     );
   }
   if (!files.length) {
-    if (project.configPath) checks.set(shortPath(project.configPath), async () => {});
+    if (project.configPath) checks.set(shortPath(project.configPath), async () => checkConfig(project));
     for (const ref of Object.keys(project.host.agents)) checks.set(ref, () => check(project, agentById(ref), flags));
   }
   if (!checks.size) {

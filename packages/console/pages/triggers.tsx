@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Delivery } from "../../engine/http/views.ts";
+import type { Delivery, TriggerView } from "../../engine/http/views.ts";
 import { route } from "../../sdk/api.ts";
 import { useTitle } from "../browser.ts";
 import { words } from "../format.ts";
@@ -10,9 +10,13 @@ import { type Column, Pager, Table } from "../parts/table.tsx";
 import { go, linkTo, type Query, runLink } from "../place.ts";
 import { useResource } from "../requests.ts";
 
-type Trigger = { name: string; source: string; agent: string; url: string };
-
-const STATES = { started: "done", duplicate: "stopped", filtered: "stopped", failed: "failed" } as const;
+const STATES = {
+  started: "done",
+  duplicate: "stopped",
+  filtered: "stopped",
+  held: "waiting",
+  failed: "failed",
+} as const;
 
 const COLUMNS: Column<Delivery>[] = [
   { title: "Outcome", cell: ({ outcome }) => <Badge state={STATES[outcome]}>{words(outcome)}</Badge> },
@@ -21,9 +25,9 @@ const COLUMNS: Column<Delivery>[] = [
   {
     title: "Run or reason",
     kind: "fill",
-    cell: ({ runId, reason }) =>
-      runId ? (
-        <a href={runLink(runId)}>
+    cell: ({ outcome, runId, reason }) =>
+      runId && outcome !== "held" ? (
+        <a href={runLink(runId)} title={reason}>
           <code>{runId}</code>
         </a>
       ) : (
@@ -34,7 +38,7 @@ const COLUMNS: Column<Delivery>[] = [
 ];
 
 export function TriggersPage({ query }: { query: Query }): JSX.Element {
-  const resource = useResource<{ triggers: Trigger[] }>("/v1/triggers");
+  const resource = useResource<{ triggers: TriggerView[] }>("/v1/triggers");
   const trigger = resource.data?.triggers.find(({ name }) => name === query.name) ?? resource.data?.triggers[0];
   useTitle("Triggers");
   return (
@@ -59,6 +63,7 @@ export function TriggersPage({ query }: { query: Query }): JSX.Element {
                 </span>
                 <code class="muted id">{trigger.url}</code>
               </div>
+              {trigger.problem && <p class="notice failed">{trigger.problem} Its deliveries are held meanwhile.</p>}
               <Deliveries name={trigger.name} after={query.after} />
             </>
           ) : (

@@ -7,13 +7,14 @@ import { useAction } from "../requests.ts";
 import { useSession } from "../session.ts";
 import { Time } from "./figures.tsx";
 import { Problem } from "./states.tsx";
-import { Text, Value } from "./value.tsx";
+import { Download, Text, Value } from "./value.tsx";
 
 type Props = { runId: string; approval: Approval; children?: ComponentChildren };
 
 export function ApprovalCard({ runId, approval, children }: Props): JSX.Element {
   const { api, scope } = useSession();
   const { id, toolName, stepId, prompt, input, reason, requestedAt, expiresAt } = approval;
+  const url = approval.promptUrl ?? approval.inputUrl;
   const [response, setResponse] = useState("");
   const { busy, error, run } = useAction();
   const decide = (approved: boolean): Promise<void> =>
@@ -39,7 +40,15 @@ export function ApprovalCard({ runId, approval, children }: Props): JSX.Element 
           </span>
         </header>
         {reason && <p class="muted">{reason}</p>}
-        <div class="asked">{prompt === undefined ? <Value of={input} /> : <Text of={prompt} />}</div>
+        <div class="asked">
+          {url ? (
+            <Download url={url} name={`${id}.json`} label="Too large to show. Download it" />
+          ) : prompt === undefined ? (
+            <Value of={input} />
+          ) : (
+            <Text of={prompt} />
+          )}
+        </div>
         <Problem message={error?.message} />
       </div>
       {scope !== "read" && (

@@ -60,18 +60,24 @@ function DeleteDialog({ run, onClose }: Props): JSX.Element {
   );
 }
 
-function resumeRequest({ tokens, cost, outcome, told = "" }: Fields): ResumeRequest {
-  if (outcome === "retry") return { retry: true };
-  if (outcome === "failed") return { outcome: { error: told } };
-  if (outcome === "acted") return { outcome: { output: parseAnswer(told) ?? told } };
+function resumeRequest({ tokens, cost, outcome, told = "" }: Fields, callId: string | undefined): ResumeRequest {
+  if (outcome === "retry") return { callId, retry: true };
+  if (outcome === "failed") return { callId, outcome: { error: told } };
+  if (outcome === "acted") return { callId, outcome: { output: parseAnswer(told) ?? told } };
   if (!tokens && !cost) return {};
   return { budget: { maxTotalTokens: Number(tokens) || undefined, maxCostUsd: Number(cost) || undefined } };
 }
 
-function ResumeDialog({ run, onClose }: Props): JSX.Element {
+function ResumeDialog({ run: latest, onClose }: Props): JSX.Element {
+  // The answer is for the stop that the dialog was opened on, whatever has become of the run since.
+  const [run] = useState(latest);
+  const headers = { "idempotency-key": `console ${run.attempt} ${run.updatedAt}` };
   const { api } = useSession();
   const resume = (fields: Fields): Promise<unknown> =>
-    api.request("POST", route`/v1/runs/${run.runId}/resume`, { body: resumeRequest(fields) });
+    api.request("POST", route`/v1/runs/${run.runId}/resume`, {
+      headers,
+      body: resumeRequest(fields, run.error?.details?.callId as string | undefined),
+    });
   return (
     <Dialog title="Resume this run" confirm="Resume the run" onSubmit={resume} onClose={onClose}>
       <p>{whyStopped(run)}</p>

@@ -14,6 +14,7 @@ import { useTimeline } from "../timeline/follow.ts";
 import { type Span, STATE_OF } from "../timeline/span.ts";
 import { Actions } from "./actions.tsx";
 import { Callbacks } from "./callbacks.tsx";
+import { DoubtCard } from "./doubts.tsx";
 import { Inspector } from "./inspector.tsx";
 import { activityOf, elapsedMs, modelCostOf, titleOf, whyStopped } from "./summary.ts";
 import { Waterfall } from "./waterfall.tsx";
@@ -70,6 +71,9 @@ function Run({ run }: { run: RunView }): JSX.Element {
           {why} <code class="muted">{run.error?.code}</code>
         </p>
       )}
+      {run.callsInDoubt?.map((call) => (
+        <DoubtCard key={call.callId} call={call} />
+      ))}
       {approvals.map((approval) => (
         <ApprovalCard key={approval.id} runId={runId} approval={approval} />
       ))}
@@ -80,7 +84,10 @@ function Run({ run }: { run: RunView }): JSX.Element {
           onChange={setTab}
           options={[
             ["timeline", "Timeline"],
-            ["callbacks", "Callbacks"],
+            [
+              "callbacks",
+              run.callbacksOwed && !isActive(status) ? `Callbacks (${run.callbacksOwed} owed)` : "Callbacks",
+            ],
           ]}
         />
         <span class="muted grow">{isActive(status) && activityOf(timeline.root)}</span>

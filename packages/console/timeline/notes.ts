@@ -45,6 +45,12 @@ const RULINGS: Record<string, string> = {
   require_approval: "asks for an approval.",
 };
 
+const SETTLEMENTS: Record<string, string> = {
+  output: "said that the call acted.",
+  error: "said that the call failed.",
+  retry: "let the call run again.",
+};
+
 const sentence = (...parts: (string | number | false | undefined)[]): string => parts.filter(Boolean).join(" ");
 
 export function describeRetry({ attempt, delayMs, error, reason, taskId }: Data): string {
@@ -59,6 +65,10 @@ export function describeEvent(type: string, data: Data): string | undefined {
       return sentence("The policy", data.ruleId && `rule ${data.ruleId}`, RULINGS[data.effect ?? ""], data.reason);
     case "diagnostic":
       return data.message ?? `${words(data.code ?? type)}.`;
+    case "call.abandoned":
+      return "An irreversible call was under way, and may or may not have acted.";
+    case "call.resolved":
+      return `${data.decidedBy ?? "An operator"} ${SETTLEMENTS[String(data.answer)]}`;
     case "loop.goal.met":
       return `The goal was met in iteration ${data.iteration}.`;
     case "agent.loop.stage":

@@ -97,6 +97,10 @@ const webhookStep = z.strictObject({
   timeoutMs: count.max(300_000).optional(),
   retries: z.int().min(0).max(10).optional(),
   idempotencyKey: z.string().min(1).optional(),
+  effect: z
+    .enum(["read", "idempotent", "irreversible"])
+    .optional()
+    .describe("Irreversible for a POST or PATCH with no idempotencyKey and no retries, and otherwise idempotent"),
 });
 
 const codeStep = z.strictObject({

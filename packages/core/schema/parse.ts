@@ -1,5 +1,6 @@
 import type * as z from "zod";
 import { type Issue, invalid } from "../errors.ts";
+import { lostInJson } from "../json.ts";
 import { LIMITS } from "../limits.ts";
 
 export type Bounds = {
@@ -24,6 +25,9 @@ export function checkShape(document: unknown, bounds: Bounds = {}): Issue | unde
     if (["function", "bigint", "symbol"].includes(typeof value))
       return `A ${typeof value} cannot be stored. Use JSON data`;
     if (typeof value !== "object" || value === null) return undefined;
+    // A contract's patterns may be RegExps, which the library writes out.
+    const lost = value.constructor === Object || value instanceof RegExp ? undefined : lostInJson(value);
+    if (lost) return `${lost} cannot be stored. Use JSON data`;
     if (path.length >= LIMITS.manifestDepth + wrapping)
       return `Nesting is deeper than the limit of ${LIMITS.manifestDepth} levels`;
     for (const [key, inner] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
@@ -42,11 +46,12 @@ export function checkShape(document: unknown, bounds: Bounds = {}): Issue | unde
 }
 
 /** The candidate that a typing slip most likely stood for: the same but for case, separators or two edits. */
-export function nearest(word: string, candidates: Iterable<string>): string | undefined {
+export function nearest(word: string, candidates: string[]): string | undefined {
   const plain = (text: string): string => text.toLowerCase().replace(/[\s_-]/g, "");
   const typed = plain(word.slice(0, 64));
   let best: { candidate: string; edits: number } | undefined;
-  for (const candidate of candidates) {
+  for (const candidate of candidates.slice(0, 2000)) {
+    if (Math.abs(plain(candidate).length - typed.length) > 2) continue;
     let row = Array.from({ length: typed.length + 1 }, (_, at) => at);
     for (const letter of plain(candidate)) {
       const next = [(row[0] ?? 0) + 1];

@@ -54,11 +54,13 @@ export const runRequest = z.strictObject({
 
 export const resumeRequest = z.strictObject({
   budget: budget.optional(),
+  callId: z.string().min(1).max(200).optional().describe("The call that this answers, from error.details"),
+  decidedBy: name.optional().describe("Who settled it. Kept in the log beside the id of the key"),
   outcome: z
     .union([z.strictObject({ output: json }), z.strictObject({ error: z.string().min(1) })])
     .optional()
-    .describe("What the tool call with an unknown outcome really did"),
-  retry: z.boolean().optional().describe("Allows the tool call with an unknown outcome to run again"),
+    .describe("What the call with an unknown outcome really did"),
+  retry: z.boolean().optional().describe("Allows the call with an unknown outcome to run again"),
 });
 
 export type Overrides = z.infer<typeof overrides>;

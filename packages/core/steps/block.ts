@@ -1,12 +1,14 @@
 import type { Change } from "../change.ts";
 import { dismiss } from "../children.ts";
+import { abandonCalls } from "../doubts.ts";
 import { failure } from "../errors.ts";
 import { byteLength } from "../json.ts";
 import { LIMITS } from "../limits.ts";
 import { type Node, nodeAt, overlaps } from "../program.ts";
-import type { Block, Branch, Stop, StopReason } from "../run.ts";
+import { type Block, type Branch, isOwnFault, type Stop } from "../run.ts";
 import type { Step } from "../schema/manifest.ts";
 import type { Scope } from "../scope.ts";
+import { hasRoom } from "../tree-limits.ts";
 import { type Slot, sizeOf } from "../values.ts";
 import { Variables } from "../variables.ts";
 import { approvalStep } from "./approval.ts";
@@ -20,7 +22,7 @@ import { type At, done, failed, type Progress, type StepType } from "./step.ts";
 import { subRunStep } from "./sub-run.ts";
 
 /** Where a block lies: in which scopes, and in which iteration of which frame. */
-export type Place = { scopes: Scope[]; parentFrame?: number; iteration?: number };
+export type Place = { scopes: Scope[]; fanOut: number; parentFrame?: number; iteration?: number };
 
 const typeOf = ({ type }: Step): StepType<Step, unknown> =>
   ({
@@ -36,21 +38,20 @@ const typeOf = ({ type }: Step): StepType<Step, unknown> =>
     tool: toolStep,
   })[type] as StepType<Step, unknown>;
 
-/** `onError: continue` covers a step's own faults, never a denial, an unknown outcome or a cancel. */
-const RECOVERABLE: StopReason[] = ["error", "max_steps", "contract_failed"];
+/** `onError: continue` never leads past an approval that was not given, at whatever depth it was asked for. */
+const mayContinue = (stop: Stop): boolean =>
+  isOwnFault(stop) && stop.error?.code !== "APPROVAL_REJECTED" && stop.error?.code !== "APPROVAL_EXPIRED";
 
 export const emptyBlock = (): Block => ({ next: 0, branches: [], scope: {} });
 
-export const hasRoom = ({ run }: Change): boolean =>
-  run.tasks.length + run.children.length + run.waits.length < LIMITS.branches;
-
-function locate(change: Change, { step, frame }: Branch, scopes: Scope[]): At {
+function locate(change: Change, { step, frame }: Branch, scopes: Scope[], fanOut = 1): At {
   const node = nodeAt(change.plan.program, step);
   return {
     change,
     node,
     owner: { step, frame },
     scopes,
+    fanOut,
     variables: new Variables(change.values, change.plan, scopes, node),
   };
 }
@@ -69,6 +70,7 @@ export function outputProblem({ plan, values }: Change, output: Slot | undefined
 function abandonBranch(at: At, branch: Branch): void {
   const { run } = at.change;
   if (branch.state !== undefined) typeOf(at.node.step).abandon?.(at, branch.state);
+  abandonCalls(at.change, branch.frame);
   run.tasks = run.tasks.filter(({ owner }) => owner?.frame !== branch.frame);
   run.waits = run.waits.filter(({ owner }) => owner.frame !== branch.frame);
   for (const child of run.children) if (child.owner?.frame === branch.frame) dismiss(child);
@@ -100,8 +102,8 @@ function pollBranch(at: At, branch: Branch): Stop | undefined {
     change.emit("step.completed", owner, undefined, { output: progress.output });
     return undefined;
   }
-  const { error, reason } = progress;
-  const handled = node.policies.onError === "continue" && RECOVERABLE.includes(reason);
+  const { error } = progress;
+  const handled = node.policies.onError === "continue" && mayContinue(progress);
   const output = handled ? change.values.put({ error: { code: error?.code, message: error?.message } }) : undefined;
   if (handled) abandonBranch(at, branch);
   if (error) change.emit("step.failed", owner, { error, handled }, { output });
@@ -133,10 +135,15 @@ function mayOverlap(change: Change, node: Node, block: Block): boolean {
   return (
     running < (change.plan.settings.width ?? 1) &&
     earlier.length < LIMITS.branches &&
-    hasRoom(change) &&
+    hasRoom(change.run) &&
     [node, ...earlier].every(({ step }) => step.type === "prompt" || step.type === "code") &&
     !earlier.some(({ writes }) => overlaps(node.reads, writes))
   );
+}
+
+function fanOutOf({ plan }: Change, nodes: Node[], { step }: Branch, { fanOut }: Place): number {
+  const isPrompt = nodeAt(plan.program, step).step.type === "prompt";
+  return isPrompt ? fanOut * Math.min(plan.settings.width ?? 1, nodes.length) : fanOut;
 }
 
 /** Runs a list of steps as far as it can go. Sequential mode is parallel mode with a width of one. */
@@ -144,7 +151,9 @@ export function pollBlock(change: Change, nodes: Node[], block: Block, place: Pl
   const scopes = [block.scope, ...place.scopes];
   for (;;) {
     let stop: Stop | undefined;
-    for (const branch of block.branches) if (!branch.done) stop ??= pollBranch(locate(change, branch, scopes), branch);
+    for (const branch of block.branches)
+      if (!branch.done)
+        stop ??= pollBranch(locate(change, branch, scopes, fanOutOf(change, nodes, branch, place)), branch);
     for (let head = block.branches[0]; head?.done; head = block.branches[0]) {
       join(locate(change, head, scopes), block, head.done.output);
       block.branches.shift();
@@ -158,7 +167,7 @@ export function pollBlock(change: Change, nodes: Node[], block: Block, place: Pl
     block.next += 1;
     const branch = { step: node.key, frame: change.nextId() };
     const { owner, variables } = locate(change, branch, scopes);
-    const runs = !node.when || node.when.evaluate(variables.lookup);
+    const runs = !node.when || node.when.evaluate(variables.lookup, change.cost);
     const { parentFrame: parentFrameId, iteration } = place;
     change.emit(runs ? "step.started" : "step.skipped", owner, node.parent && { parentFrameId, iteration });
     if (runs) block.branches.push(branch);

@@ -1,3 +1,4 @@
+import { stopInDoubt } from "../doubts.ts";
 import { DEFAULTS } from "../limits.ts";
 import type { CodeStep, WebhookStep } from "../schema/manifest.ts";
 import type { WorkResult } from "../settle.ts";
@@ -17,6 +18,7 @@ const callStep = <S extends WebhookStep | CodeStep>(defaultTimeoutMs: number): S
     );
     const result = takeResult<WorkResult>(change, state.task);
     if (!result) return undefined;
+    if ("failure" in result && result.unknown) return stopInDoubt(change, state.task);
     delete state.task;
     if ("failure" in result) return failed(result.failure);
     return result.error ? failed(result.error) : done(result.output);

@@ -4,8 +4,9 @@ import { LIMITS } from "../limits.ts";
 import type { Block } from "../run.ts";
 import type { GraphEdge, GraphStep } from "../schema/turn-steps.ts";
 import { findSlot } from "../scope.ts";
+import { hasRoom } from "../tree-limits.ts";
 import type { Slot } from "../values.ts";
-import { abandonBlock, emptyBlock, hasRoom, pollBlock } from "./block.ts";
+import { abandonBlock, emptyBlock, pollBlock } from "./block.ts";
 import { type At, done, failed, type StepType } from "./step.ts";
 
 /** One execution of one of the graph's steps, in a scope of its own. It has a block once it has begun. */
@@ -73,7 +74,8 @@ export const graphStep: StepType<GraphStep, State> = {
       for (const visit of state.visits.filter(({ block }) => block)) {
         const { index, block = emptyBlock() } = visit;
         const children = node.children.slice(index, index + 1);
-        const progress = pollBlock(change, children, block, { scopes, parentFrame: owner.frame });
+        const fanOut = at.fanOut * Math.min(state.visits.length, node.step.maxConcurrency ?? LIMITS.branches);
+        const progress = pollBlock(change, children, block, { scopes, fanOut, parentFrame: owner.frame });
         if (!progress) continue;
         if (!("done" in progress)) return progress;
         state.visits = state.visits.filter((other) => other !== visit);
@@ -82,14 +84,14 @@ export const graphStep: StepType<GraphStep, State> = {
         leave(at, state, children[0]?.step.id, progress.output ?? NOTHING, route);
       }
       if (!state.visits.length) return done(state.last);
-      if (state.visits.length > MAX_VISITS_WAITING || (run.iterations ?? 0) > LIMITS.iterationsPerRun) {
+      if (state.visits.length > MAX_VISITS_WAITING) {
         const message = `The edges of "${node.step.id}" lead to more steps than a run may take. Give its cycles a way out.`;
         return failed(failure("ITERATION_LIMIT_EXCEEDED", message));
       }
 
       const next = state.visits.find(({ block }) => !block);
       const running = state.visits.filter(({ block }) => block).length;
-      const full = running >= (node.step.maxConcurrency ?? LIMITS.branches) || (running > 0 && !hasRoom(change));
+      const full = running >= (node.step.maxConcurrency ?? LIMITS.branches) || (running > 0 && !hasRoom(run));
       if (!next || full || !change.mayBegin()) return undefined;
       run.iterations = (run.iterations ?? 0) + 1;
       next.block = { ...emptyBlock(), scope: { vars: { input: next.input } } };

@@ -1,16 +1,28 @@
 import { isObject, type Json, parseValue } from "../json.ts";
+import { LIMITS } from "../limits.ts";
 
 /** `text` says that the loop's output is its results joined as text, rather than a list. */
 export type Source = { items: Json[]; text: boolean };
 
-function listIn(value: Json | undefined): Json[] | undefined {
-  if (Array.isArray(value)) return value;
-  return isObject(value) ? (Object.values(value).find(Array.isArray) ?? []) : undefined;
+/** Stops just past the most items that a loop can take, which is enough for the loop to fail. */
+function split(text: string, delimiter: string): string[] {
+  const items: string[] = [];
+  for (let from = 0; from < text.length && items.length <= LIMITS.iterationsPerRun; ) {
+    const found = text.indexOf(delimiter, from);
+    const to = found < 0 ? text.length : found;
+    const item = text.slice(from, to).trim();
+    if (item) items.push(item);
+    from = to + delimiter.length;
+  }
+  return items;
 }
 
-export function readSource(value: Json | undefined, delimiter = "\n"): Source {
-  const items = listIn(typeof value === "string" ? parseValue(value) : value);
-  if (items) return { items, text: false };
-  const lines = typeof value === "string" ? value.split(delimiter) : [];
-  return { items: lines.map((line) => line.trim()).filter(Boolean), text: true };
+/** The items that a value holds, or else what is wrong with it. */
+export function readSource(value: Json | undefined, delimiter = "\n"): Source | string {
+  const parsed = typeof value === "string" ? parseValue(value) : value;
+  const list = isObject(parsed) ? Object.values(parsed).find(Array.isArray) : parsed;
+  if (Array.isArray(list)) return { items: list, text: false };
+  if (isObject(parsed)) return `holds no list: ${JSON.stringify(parsed).slice(0, 200)}`;
+  if (typeof value === "string") return { items: split(value, delimiter), text: true };
+  return value === undefined || value === null ? "has no value" : `is ${value}, which is no list`;
 }

@@ -1,15 +1,15 @@
 import { failure } from "../errors.ts";
 import { byteLength, type Json } from "../json.ts";
-import { LIMITS } from "../limits.ts";
 import { type Path, parsePath, parseReference, rootOf } from "../paths.ts";
 import { EVERYTHING, loopPaths, type Node } from "../program.ts";
-import type { Block, Stop } from "../run.ts";
+import type { Block } from "../run.ts";
 import type { LoopStep } from "../schema/manifest.ts";
 import { allSlots, type Scope, setSlots } from "../scope.ts";
 import { tooLarge } from "../settle.ts";
+import { hasRoom } from "../tree-limits.ts";
 import { type List, type Ref, type Slot, sizeOf } from "../values.ts";
 import { Variables } from "../variables.ts";
-import { abandonBlock, emptyBlock, hasRoom, pollBlock } from "./block.ts";
+import { abandonBlock, emptyBlock, pollBlock } from "./block.ts";
 import { readSource } from "./loop-source.ts";
 import { type At, done, failed, type Progress, type StepType } from "./step.ts";
 
@@ -18,6 +18,8 @@ type Iteration = { position: number; block: Block; done?: boolean; skipped?: boo
 
 type State = {
   source?: Ref;
+  /** What is wrong with the source, if it cannot be read as a list. */
+  problem?: string;
   size: number;
   text: boolean;
   next: number;
@@ -57,7 +59,7 @@ function beginIteration(at: LoopAt, state: State): void {
   variables.set(parsePath(node.step.loop.itemVariable ?? "item"), itemAt(at, state, position));
   variables.set(parsePath(node.step.loop.indexVariable ?? "index"), { is: position });
   variables.set(["loop"], loopVariable(state, position));
-  const skipped = node.condition && !node.condition.evaluate(variables.lookup);
+  const skipped = node.condition && !node.condition.evaluate(variables.lookup, change.cost);
   change.emit(skipped ? "loop.iteration.skipped" : "loop.iteration.started", owner, {
     iteration: position + 1,
     sourceIndex: position,
@@ -124,7 +126,7 @@ function joinIteration(at: LoopAt, state: State, { position, block, skipped }: I
       [{ vars: { loop: loopVariable(state, position, { current }) } }, block.scope, ...scopes],
       node,
     );
-    if (node.goal?.evaluate(withCurrent.lookup)) {
+    if (node.goal?.evaluate(withCurrent.lookup, change.cost)) {
       state.goalMetAt = position + 1;
       change.emit("loop.goal.met", owner, { iteration: position + 1 });
     }
@@ -148,18 +150,6 @@ function finish({ node, variables }: LoopAt, state: State): Progress {
   return done(state.text ? { ...state.results, join: "\n\n" } : state.results);
 }
 
-function limitProblem({ change: { run }, node }: LoopAt, state: State): Stop | undefined {
-  const oversized = node.step.loop.outputMode !== "final" && tooLarge(state.results);
-  if (oversized) return failed(oversized);
-  if ((run.iterations ?? 0) <= LIMITS.iterationsPerRun) return undefined;
-  return failed(
-    failure(
-      "ITERATION_LIMIT_EXCEEDED",
-      `The run is past the limit of ${LIMITS.iterationsPerRun} iterations. Split the work into several runs.`,
-    ),
-  );
-}
-
 export const loopStep: StepType<LoopStep, State> = {
   begin({ change, node, owner, variables }) {
     const { source, delimiter, maxIterations, concurrency = 1 } = node.step.loop;
@@ -169,19 +159,26 @@ export const loopStep: StepType<LoopStep, State> = {
       change.emit("diagnostic", owner, { code: "LOOP_NOT_CONCURRENT", message });
     }
     if (!source?.trim()) return { ...state, size: maxIterations ?? 1, text: true };
-    const { items, text } = readSource(variables.lookup(parseReference(source), false), delimiter);
+    const found = readSource(variables.lookup(parseReference(source), false), delimiter);
+    if (typeof found === "string") return { ...state, size: 0, text: false, problem: found };
+    const { items, text } = found;
     const used = items.slice(0, maxIterations);
     return { ...state, source: change.values.store(used), size: used.length, text };
   },
 
   poll(at, state) {
     const { change, node, owner, scopes } = at;
+    if (state.problem) {
+      const message = `The source of the loop "${node.step.id}", ${node.step.loop.source}, ${state.problem}. Give it a list, or skip the loop with "when".`;
+      return failed(failure("LOOP_SOURCE_INVALID", message));
+    }
     const width = node.independent ? (node.step.loop.concurrency ?? 1) : 1;
     for (;;) {
       for (const iteration of state.iterations) {
         if (iteration.done) continue;
         const progress = pollBlock(change, node.children, iteration.block, {
           scopes,
+          fanOut: at.fanOut * Math.min(width, state.size),
           parentFrame: owner.frame,
           iteration: iteration.position + 1,
         });
@@ -192,14 +189,14 @@ export const loopStep: StepType<LoopStep, State> = {
         joinIteration(at, state, head);
         state.iterations.shift();
       }
-      const problem = limitProblem(at, state);
-      if (problem) return problem;
+      const oversized = node.step.loop.outputMode !== "final" && tooLarge(state.results);
+      if (oversized) return failed(oversized);
 
       const live = state.iterations.length;
       if (state.next >= state.size || state.goalMetAt || change.ending) return live ? undefined : finish(at, state);
       const running = state.iterations.filter((iteration) => !iteration.done).length;
       // Finished iterations wait in the record behind a slow one, so their number is bounded too.
-      if (live && (running >= width || live >= 2 * width || !hasRoom(change))) return undefined;
+      if (live && (running >= width || live >= 2 * width || !hasRoom(change.run))) return undefined;
       if (!change.mayBegin()) return undefined;
       change.run.iterations = (change.run.iterations ?? 0) + 1;
       beginIteration(at, state);

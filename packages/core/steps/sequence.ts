@@ -8,9 +8,9 @@ import { done, type StepType } from "./step.ts";
 export const sequenceStep: StepType<SequenceStep, Block> = {
   begin: () => emptyBlock(),
 
-  poll({ change, node, owner, scopes, variables }, block) {
+  poll({ change, node, owner, scopes, variables, fanOut }, block) {
     if (!node.children.length) return done(variables.slot("input"));
-    const progress = pollBlock(change, node.children, block, { scopes, parentFrame: owner.frame });
+    const progress = pollBlock(change, node.children, block, { scopes, fanOut, parentFrame: owner.frame });
     const route = progress && "done" in progress && findSlot(change.values, [block.scope], "route");
     if (route) variables.set(["route"], route);
     return progress;

@@ -15,6 +15,8 @@ export interface At<S extends Step = Step> {
   /** The innermost first. */
   scopes: Scope[];
   variables: Variables;
+  /** How many steps the loops and graphs around this one may run at once. */
+  fanOut: number;
 }
 
 /** Undefined means that the step is waiting for a task, an approval or a child. */

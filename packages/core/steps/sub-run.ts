@@ -30,9 +30,9 @@ export const subRunStep: StepType<SubRunStep, { child?: number }> = {
   begin: () => ({}),
 
   poll(at, state) {
-    const { change, owner } = at;
+    const { change } = at;
     if (!change.run.children.some(({ id }) => id === state.child)) {
-      const started = startChild(change, owner, launchOf(at));
+      const started = startChild(at, launchOf(at));
       if (typeof started !== "number") return started;
       state.child = started;
     }

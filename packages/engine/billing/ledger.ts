@@ -57,7 +57,9 @@ export async function ledgerWrites(
     at,
     used,
     chargedMicroUsd,
-    ...(parent ? { ...parent.root, subRunId: run.runId } : { runId: run.runId, agent: run.agent }),
+    ...(parent
+      ? { runId: parent.root.runId, agent: parent.root.agent, subRunId: run.runId }
+      : { runId: run.runId, agent: run.agent }),
   };
   const key = { pk: ledgerPartition(tenant), sk: `${new Date(at).toISOString()}#${uid}#${version}` };
   const rows = used.steps ? [put(key, row, 0, { dueAt: host.config.billing?.stripe && at })] : [];

@@ -1,3 +1,4 @@
+import { inertCell, quoteCell } from "../../core/csv.ts";
 import { StepwellError } from "../../core/errors.ts";
 import { emptyMeter } from "../../core/usage.ts";
 import type { StatementRow, UsageView } from "../http/views.ts";
@@ -58,11 +59,8 @@ export async function statement(
   return [...groups].map(([label, totals]) => ({ ...JSON.parse(label), ...figures(totals) }));
 }
 
-/** A spreadsheet runs a cell that starts with one of these characters as a formula, unless a quote comes first. */
-function cell(value: string | number | undefined): string {
-  if (typeof value !== "string") return String(value ?? "");
-  return `"${(/^(\s*[=+\-@＝＋－＠]|[\t\r\n])/.test(value) ? `'${value}` : value).replaceAll('"', '""')}"`;
-}
+const cell = (value: string | number | undefined): string =>
+  typeof value === "string" ? quoteCell(inertCell(value)) : String(value ?? "");
 
 export function statementCsv(rows: StatementRow[], by: Grouping): string {
   const labels = by === "run" ? ["runId", "agent"] : [by];

@@ -1,8 +1,8 @@
 import { Webhook } from "standardwebhooks";
+import { wantsCallback } from "../../core/callbacks.ts";
 import { formatCursor } from "../../core/cursor.ts";
 import type { Plan } from "../../core/program.ts";
 import { type Run, STATUS_OF, type StopReason } from "../../core/run.ts";
-import { wantsCallback } from "../../core/schedule.ts";
 import type { Engine } from "../engine.ts";
 import type { CallbackAttempt } from "../http/views.ts";
 import { retryAfterMs } from "../retry-after.ts";
@@ -18,7 +18,7 @@ const [MINUTE, HOUR] = [60_000, 3_600_000];
 const GAPS_MS = [2000, 10_000, MINUTE, 5 * MINUTE, 30 * MINUTE, ...[2, 5, 10, 14, 20, 24].map((hours) => hours * HOUR)];
 const LIFE_MS = GAPS_MS.reduce((sum, gap) => sum + gap);
 
-const TIMEOUT_MS = 15_000;
+export const TIMEOUT_MS = 15_000;
 const BATCH_MS = 30_000;
 const MAX_VALUE_BYTES = 16_000;
 
@@ -103,7 +103,7 @@ export const deliverCallbacks: Performer<"callback"> = async ({ engine, run, pla
   const { callback } = plan.settings;
   if (!callback || !run.callback) return { type: "told", mark: 0 };
   const began = engine.clock.now();
-  let { sent, failures } = run.callback;
+  let { sent, done, failures } = run.callback;
   for await (const event of eventsAfter(engine, run, sent)) {
     if (signal.aborted || engine.clock.now() - began > BATCH_MS) break;
     if (wantsCallback(callback, event.type)) {
@@ -115,13 +115,14 @@ export const deliverCallbacks: Performer<"callback"> = async ({ engine, run, pla
         return {
           type: "called",
           sent,
+          done,
           failures: failures + 1,
           retryAfterMs: Math.max(jittered, Math.min(retryAfterMs, 24 * HOUR)),
         };
       }
-      failures = 0;
+      [done, failures] = [done + 1, 0];
     }
     sent = { attempt: event.attempt, sequence: event.sequence };
   }
-  return { type: "called", sent, failures };
+  return { type: "called", sent, done, failures };
 };

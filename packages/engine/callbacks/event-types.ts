@@ -1,7 +1,10 @@
+import { issue } from "../../core/check.ts";
 import type { Issue } from "../../core/errors.ts";
 import { matchesPattern } from "../../core/paths.ts";
 import { suggest } from "../../core/schema/parse.ts";
 import type { Callback } from "../../core/schema/request.ts";
+import type { Config } from "../config.ts";
+import { checkDestination } from "../egress.ts";
 
 const ENDINGS = {
   run: "started resumed suspended completed failed cancelled",
@@ -11,6 +14,7 @@ const ENDINGS = {
   "model.tool": "requested started retry completed",
   policy: "decision",
   approval: "requested resolved",
+  call: "resolved abandoned",
   loop: "iteration.started iteration.skipped iteration.completed goal.met",
   "agent.loop": "iteration stage completed",
   contract: "fallback",
@@ -34,3 +38,7 @@ export const callbackIssues = (callback: Callback | undefined, base: Issue["path
       ? []
       : { path: [...base, "events", at], message: `There is no event "${pattern}". ${suggest(pattern, EVENT_TYPES)}` },
   );
+
+/** Where a name leads can change, so only what the URL itself shows is refused. */
+export const destinationIssues = ({ egress }: Config, callback: Callback | undefined, base: Issue["path"]): Issue[] =>
+  issue([...base, "url"], callback && checkDestination(callback.url, egress?.allow ?? [])?.message);

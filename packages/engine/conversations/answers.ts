@@ -7,9 +7,10 @@ import { LogReader } from "../store/log.ts";
 import { loadRun } from "../store/records.ts";
 import { credentialIn } from "./context.ts";
 import { saveCredential } from "./credentials.ts";
-import { createEvent, type Event, type FunctionResponse, getFunctionCalls, getFunctionResponses } from "./event.ts";
-import { appendEvents, readHistory } from "./history.ts";
+import { type Content, type Event, type FunctionResponse, getFunctionCalls, getFunctionResponses } from "./event.ts";
+import { appendEvent, readRecent } from "./history.ts";
 import type { Store } from "./keys.ts";
+import { eventId } from "./memo.ts";
 import { type Pending, pendingOf, requestId } from "./questions.ts";
 import { REQUEST_CONFIRMATION, REQUEST_CREDENTIAL } from "./recall.ts";
 import type { Head } from "./session-head.ts";
@@ -20,14 +21,16 @@ type Target = { run: Run; approvalId: string; pending?: Pending; name?: string; 
 
 const refuse = (code: string, message: string): StepwellError => new StepwellError("invalid", code, message);
 
+const askingIn = (events: Event[], { id }: FunctionResponse): Event | undefined =>
+  events.findLast((event) => getFunctionCalls(event).some((call) => call.id === id));
+
 /** The call is looked up in this session's own history, so a message cannot decide another session's approval. */
 async function targetOf(
   engine: Engine,
   { tenant }: Store,
-  events: Event[],
+  asking: Event | undefined,
   { id, response }: FunctionResponse,
 ): Promise<Target | undefined> {
-  const asking = events.findLast((event) => getFunctionCalls(event).some((call) => call.id === id));
   const name = getFunctionCalls(asking ?? {}).find((call) => call.id === id)?.name;
   if (!asking || id === undefined) {
     throw refuse(
@@ -37,7 +40,7 @@ async function targetOf(
   }
   const isRequest = name === REQUEST_CONFIRMATION || name === REQUEST_CREDENTIAL;
   const run = await loadRun(engine.table, { tenant, runId: asking.invocationId });
-  if (!run && isRequest)
+  if ((!run || run.deleted) && isRequest)
     throw new StepwellError("conflict", "APPROVAL_CLOSED", "The turn that asked this is gone. Send a new message.");
   if (!run) return undefined;
   const open = await pendingOf(new LogReader(engine, run), run);
@@ -65,25 +68,20 @@ async function answerFor(store: Store, head: Head, { name, pending, response }: 
   return { approved: true, response: { credentialKey } };
 }
 
-/**
- * A message that answers a turn's questions decides its approvals, and that turn goes on. Gives the turn's run as it
- * was before, or undefined for any other message.
- */
-export async function answerTurn(
-  engine: Engine,
-  store: Store,
-  head: Head,
-  request: TurnRequest,
-  keyId: string,
-): Promise<Run | undefined> {
-  const { newMessage: content, stateDelta, customMetadata } = request;
+/** What a message's function responses refer to. `calls` are the events that made the calls, by id. */
+export type Answered = { calls: string[]; targets: Target[] };
+
+export async function findAnswered(engine: Engine, store: Store, head: Head, content: Content): Promise<Answered> {
   const responses = getFunctionResponses({ content });
-  if (!responses.length) return undefined;
-  const events = await readHistory(store, head);
-  const found = await Promise.all(responses.map((response) => targetOf(engine, store, events, response)));
-  const targets = found.filter((target) => target !== undefined);
-  const run = targets[0]?.run;
-  if (!run) return undefined;
+  const events = responses.length ? await readRecent(store, head) : [];
+  const asking = responses.map((response) => askingIn(events, response));
+  const found = await Promise.all(responses.map((response, at) => targetOf(engine, store, asking[at], response)));
+  return { calls: asking.map((event) => event?.id ?? ""), targets: found.filter((target) => target !== undefined) };
+}
+
+/** Refuses a message that answers a turn's questions, and cannot be taken whole. Gives the turn's run. */
+export function checkAnswers({ targets }: Answered, { newMessage: content, stateDelta }: TurnRequest): Run {
+  const run = targets[0]?.run as Run;
   if (targets.length !== content.parts?.length || targets.some((target) => target.run.runId !== run.runId)) {
     throw refuse(
       "MESSAGE_MIXED",
@@ -96,13 +94,30 @@ export async function answerTurn(
       "An answer goes on with the turn that asked, and cannot set its temp: state. Send it as the confirmation's payload.",
     );
   }
-  const answers = await Promise.all(targets.map((target) => answerFor(store, head, target)));
-  if ((stateDelta || customMetadata) && targets.some(({ pending }) => pending)) {
-    const draft = { invocationId: run.runId, author: "user", timestamp: store.clock.now(), customMetadata };
-    await appendEvents(store, head, [createEvent({ ...draft, actions: { stateDelta: stateDelta ?? {} } })]);
-  }
-  for (const [at, { approvalId }] of targets.entries()) {
-    await decideApproval(engine, run, approvalId, { ...(answers[at] as Answer), decidedBy: head.userId, keyId });
+  for (const { name, response } of targets) {
+    if (name === REQUEST_CONFIRMATION) confirmationIn(response);
+    if (name === REQUEST_CREDENTIAL && response.confirmed !== false) credentialIn(response);
   }
   return run;
+}
+
+/** Decides the approvals that a message answers, so that their turn goes on. Doing so twice changes nothing. */
+export async function decideAnswered(
+  engine: Engine,
+  store: Store,
+  head: Head,
+  { targets }: Answered,
+  { stateDelta, customMetadata }: TurnRequest,
+  keyId: string,
+): Promise<void> {
+  const answers = await Promise.all(targets.map((target) => answerFor(store, head, target)));
+  const [first] = targets;
+  if (first?.pending && (stateDelta || customMetadata)) {
+    const { run, approvalId } = first;
+    const about = { id: eventId(run, "state", approvalId), invocationId: run.runId, author: "user", customMetadata };
+    await appendEvent(store, head, { ...about, actions: { stateDelta: stateDelta ?? {} } });
+  }
+  for (const [at, { run, approvalId }] of targets.entries()) {
+    await decideApproval(engine, run, approvalId, { ...(answers[at] as Answer), decidedBy: head.userId, keyId });
+  }
 }

@@ -1,7 +1,8 @@
 import * as z from "zod";
 import { digest, randomId } from "../ids.ts";
 import type { Key } from "../ports.ts";
-import { CONFLICT, untilWritten } from "../store/documents.ts";
+import { CONFLICT } from "../store/documents.ts";
+import { type Keyed, once } from "../store/receipts.ts";
 import { type Part, part, values } from "./event.ts";
 import { discard, erase, hold, overwrite, type Packed, pack, remove, replace, unpack, valuesIn } from "./items.ts";
 import { ordinal, partition, type SessionKey, type Store } from "./keys.ts";
@@ -27,8 +28,8 @@ export type SaveArtifactRequest = ArtifactKey & z.infer<typeof artifactUpload>;
 export type LoadArtifactRequest = ArtifactKey & { version?: number };
 export type ArtifactVersion = z.infer<typeof artifactVersion>;
 
-/** `home` is the partition of its versions. It is random, so a file saved again after a delete starts clean. */
-type File = { filename: string; home: string; count: number };
+/** `home` is the partition of its versions. It is random, so a file saved again after a delete starts clean. `session` is the home of the session whose turn made it. */
+type File = { filename: string; home: string; count: number; session?: string };
 type Version = { about: ArtifactVersion; content: Packed<Part> };
 
 const shelfOf = (store: Store, { appName, userId, sessionId }: SessionKey, shared: boolean): string =>
@@ -39,14 +40,24 @@ const fileKey = (store: Store, key: ArtifactKey): Key => ({
   sk: digest(key.filename),
 });
 
-export function saveArtifact(store: Store, { artifact, customMetadata, ...key }: SaveArtifactRequest): Promise<number> {
+export function saveArtifact(
+  store: Store,
+  { artifact, customMetadata, ...key }: SaveArtifactRequest,
+  { session, request }: { session?: string; request?: Keyed } = {},
+): Promise<number> {
   const mimeType = (artifact.inlineData ?? artifact.fileData)?.mimeType;
-  return untilWritten(store, async () => {
+  return once<number>(store, request, async (receipt) => {
     const held = await hold<File>(store, fileKey(store, key));
     const { home, count: version } = held.value ?? { home: partition(store, "artifact", randomId()), count: 0 };
     const content = await pack(store, home, artifact, 0);
     const written = await store.table.write([
-      replace(held, { filename: key.filename, home, count: version + 1 }),
+      replace(held, {
+        filename: key.filename,
+        home,
+        count: version + 1,
+        session: held.value ? held.value.session : session,
+      }),
+      ...receipt(version),
       overwrite({ pk: home, sk: ordinal(version) }, { about: { version, mimeType, customMetadata }, content }),
     ]);
     if (!written) await discard(store, content);
@@ -77,4 +88,14 @@ export async function listArtifactKeys(store: Store, key: SessionKey): Promise<s
 export async function deleteArtifact(store: Store, key: ArtifactKey): Promise<void> {
   const file = await remove<File>(store, fileKey(store, key));
   if (file) await erase(store, file.home);
+}
+
+/** Deletes a session's own files, and not its user's. With `session`, only those that its turns made. */
+export async function deleteFiles(store: Store, key: SessionKey, session?: string): Promise<void> {
+  for (const file of await valuesIn<File>(store, { pk: shelfOf(store, key, false) })) {
+    if (session !== undefined && file.session !== session) continue;
+    // The versions go first, so that a delete which is cut short can find them again.
+    await erase(store, file.home);
+    await deleteArtifact(store, { ...key, filename: file.filename });
+  }
 }

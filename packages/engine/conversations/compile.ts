@@ -164,6 +164,9 @@ function treeOf(placed: Placed, wanted: Wanted): Step {
 export const compileAgent = (root: AgentSpec, wanted: Wanted): Manifest => ({
   schemaVersion: "1.0",
   id: root.name,
-  variables: [{ key: "skipped", type: "boolean" }],
+  variables: [
+    { key: "skipped", type: "boolean" },
+    { key: "input", type: "json" },
+  ],
   steps: [treeOf({ agent: root, path: [root] }, wanted)],
 });

@@ -13,6 +13,7 @@ import {
 } from "./event.ts";
 import { label, type SessionKey, type Store } from "./keys.ts";
 import { type SearchMemoryResponse, searchMemory } from "./memory.ts";
+import { holdSession } from "./session-head.ts";
 import type { Session } from "./sessions.ts";
 
 /** A session's state as code sees it. Writes go into a delta, which is stored with the next event. */
@@ -88,9 +89,11 @@ export class Context {
   route?: string | number | boolean | (string | number | boolean)[];
   readonly #store: Store;
   readonly #key: SessionKey;
+  readonly #home: string;
   readonly #credentials = new Map<string, Values>();
 
-  constructor(store: Store, invocationContext: InvocationContext) {
+  constructor(store: Store, invocationContext: InvocationContext, home: string) {
+    this.#home = home;
     const { appName, userId, session } = invocationContext;
     this.invocationContext = invocationContext;
     this.state = new State(session.state, this.actions.stateDelta);
@@ -133,7 +136,8 @@ export class Context {
       { filename, artifact },
       "ARTIFACT_INVALID",
     );
-    const version = await saveArtifact(this.#store, { ...this.#key, ...upload });
+    await holdSession(this.#store, { key: this.#key, home: this.#home });
+    const version = await saveArtifact(this.#store, { ...this.#key, ...upload }, { session: this.#home });
     this.actions.artifactDelta[filename] = version;
     return version;
   }

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import { messageOf, StepwellError } from "../../core/errors.ts";
+import { exactJson } from "../../core/json.ts";
 import { parseDocument } from "../../core/schema/parse.ts";
 
 export const values = z.record(z.string(), z.unknown());
@@ -119,7 +120,7 @@ export const createEvent = (draft: EventDraft = {}): Event => ({
 /** What the user's code gave as an event, as the JSON that will be stored. */
 export function checkDraft(given: unknown): EventDraft {
   try {
-    return parseDocument(eventDraft, JSON.parse(JSON.stringify(given)), "EVENT_INVALID", {
+    return parseDocument(eventDraft, JSON.parse(exactJson(given)), "EVENT_INVALID", {
       maxNodes: Number.POSITIVE_INFINITY,
     });
   } catch (error) {

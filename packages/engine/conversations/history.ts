@@ -1,7 +1,10 @@
+import { byteLength, canonical } from "../../core/json.ts";
+import { LIMITS } from "../../core/limits.ts";
 import { digest } from "../ids.ts";
-import type { Key } from "../ports.ts";
-import { CONFLICT, untilVisible, untilWritten } from "../store/documents.ts";
-import type { Event, Values } from "./event.ts";
+import type { Key, Write } from "../ports.ts";
+import { CONFLICT, untilVisible } from "../store/documents.ts";
+import { type Keyed, once } from "../store/receipts.ts";
+import { createEvent, type Event, type EventDraft, type Values } from "./event.ts";
 import { hold, missingBlob, overwrite, type Packed, pack, replace, unpack } from "./items.ts";
 import { ordinal, type SessionKey, type Store } from "./keys.ts";
 import { type Head, type HeldHead, holdHead } from "./session-head.ts";
@@ -32,7 +35,12 @@ export async function findEvent(store: Store, head: Head, id: string): Promise<E
  * One try at storing at most `EVENTS_PER_WRITE` events with their state changes. Gives the new head, unless another
  * write came first. An event whose id is known replaces the earlier one in its place.
  */
-export async function tryAppend(store: Store, held: HeldHead, events: Event[]): Promise<HeldHead | undefined> {
+export async function tryAppend(
+  store: Store,
+  held: HeldHead,
+  events: Event[],
+  others: Write[] = [],
+): Promise<HeldHead | undefined> {
   const { home } = held.value;
   let { count, lastUpdateTime } = held.value;
   const prepared = await Promise.all(
@@ -48,17 +56,28 @@ export async function tryAppend(store: Store, held: HeldHead, events: Event[]): 
   const delta: Values = Object.fromEntries(events.flatMap((event) => Object.entries(event.actions.stateDelta)));
   lastUpdateTime = events.at(-1)?.timestamp ?? lastUpdateTime;
   const value = { ...held.value, count, lastUpdateTime };
-  const written = await writeWithState(store, value, delta, [replace(held, value), ...writes]);
+  const written = await writeWithState(store, value, delta, [replace(held, value), ...writes, ...others]);
   return written ? { ...held, version: held.version + 1, value } : undefined;
 }
 
-/** Partial events are dropped. */
-export async function appendEvents(store: Store, key: SessionKey, events: Event[]): Promise<void> {
-  const whole = events.filter((event) => !event.partial);
-  for (let at = 0; at < whole.length; at += EVENTS_PER_WRITE) {
-    const batch = whole.slice(at, at + EVENTS_PER_WRITE);
-    await untilWritten(store, async () => (await tryAppend(store, await holdHead(store, key), batch)) ?? CONFLICT);
-  }
+/**
+ * Stores one event for a client, and gives it as stored. The same event again changes nothing, so it cannot undo what
+ * later ones did to the state. A partial event is dropped.
+ */
+export async function appendEvent(store: Store, key: SessionKey, draft: EventDraft, request?: Keyed): Promise<Event> {
+  const event = createEvent({ timestamp: store.clock.now(), ...draft });
+  if (event.partial) return asStored(event);
+  const stamp = await once<Pick<Event, "id" | "timestamp">>(store, request, async (receipt) => {
+    const held = await holdHead(store, key);
+    const known = draft.id === undefined ? undefined : await findEvent(store, held.value, draft.id);
+    const isRepeat =
+      known && canonical(known) === canonical(asStored({ ...event, timestamp: draft.timestamp ?? known.timestamp }));
+    const { id, timestamp } = isRepeat ? known : event;
+    return isRepeat || (await tryAppend(store, held, [event], receipt({ id, timestamp })))
+      ? { id, timestamp }
+      : CONFLICT;
+  });
+  return asStored({ ...event, ...stamp });
 }
 
 export type HistoryPage = { events: Event[]; next?: number };
@@ -83,12 +102,22 @@ export async function readPage(store: Store, head: Head, from: number): Promise<
   return events.length && next < head.count ? { events, next } : { events };
 }
 
-export async function readHistory(store: Store, head: Head, from = 0): Promise<Event[]> {
-  const events: Event[] = [];
+/** The events from position `from`. With `maxBytes`, only the latest pages that fit in that, and at least one. */
+export async function readHistory(store: Store, head: Head, from = 0, maxBytes?: number): Promise<Event[]> {
+  const pages: { events: Event[]; bytes: number }[] = [];
+  let bytes = 0;
   for (let next: number | undefined = from; next !== undefined; ) {
     const page: HistoryPage = await readPage(store, head, next);
-    events.push(...page.events);
     next = page.next;
+    const isAll = next === undefined && !pages.length;
+    pages.push({ events: page.events, bytes: maxBytes === undefined || isAll ? 0 : byteLength(page.events) });
+    bytes += pages.at(-1)?.bytes ?? 0;
+    while (pages.length > 1 && bytes > (maxBytes ?? bytes)) bytes -= pages.shift()?.bytes ?? 0;
   }
-  return events;
+  return pages.flatMap(({ events }) => events);
+}
+
+/** What a turn is given of a history: far more than any model takes, and no more than a process can hold. */
+export function readRecent(store: Store, head: Head): Promise<Event[]> {
+  return readHistory(store, head, 0, LIMITS.valueBytes);
 }

@@ -15,6 +15,8 @@ import { eventId } from "./memo.ts";
 import { callWithHooks, type Hooked, responseOf } from "./model-hooks.ts";
 import { firstAnswer } from "./plugin.ts";
 import { openingOf, plainConversation } from "./prompt.ts";
+import { withCallsTold } from "./recall.ts";
+import { withoutRefused } from "./refused.ts";
 import { draftNotice, openScene, routeFor, type Scene } from "./scene.ts";
 
 const DEFAULT_MAX_LLM_CALLS = 500;
@@ -71,13 +73,13 @@ export async function callModelInTurn(assignment: Assignment<"model">): Promise<
   const { engine, run, plan, task } = assignment;
   const scene = await openScene(assignment);
   const { placed, context } = scene;
-  const { events } = context.invocationContext.session;
+  const events = withoutRefused(context.invocationContext.session.events, run.runId);
   // From this step's first event on, its transcript has everything.
   const own = events.findIndex(({ id }) => id.startsWith(eventId(run, task.owner.frame, "")));
   const earlier = own < 0 ? events : events.slice(0, own);
   const messages = placed
     ? await openingOf(engine.host, placed, earlier, context)
-    : plainConversation(plan.program.manifest, events);
+    : plainConversation(plan.program.manifest, withCallsTold(events, run.runId));
 
   let catalog: Catalog = new Map();
   let hooked: Hooked | undefined;

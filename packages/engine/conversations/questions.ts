@@ -1,4 +1,5 @@
 import { pendingApprovals } from "../../core/approvals.ts";
+import { LIMITS } from "../../core/limits.ts";
 import type { Run } from "../../core/run.ts";
 import type { LogReader } from "../store/log.ts";
 import type { AuthConfig } from "./context.ts";
@@ -14,11 +15,15 @@ export interface Pending {
   input?: Values;
   reason?: string;
   prompt?: string;
+  omitted?: string[];
   details?: { payload?: unknown; authConfig?: AuthConfig; longRunning?: boolean };
 }
 
+/** The user is shown a call in an event, which can be as large as any value. */
+const SHOWN = { eachBytes: LIMITS.valueBytes, allBytes: LIMITS.valueBytes };
+
 export const pendingOf = (log: LogReader, run: Run): Promise<Pending[]> =>
-  log.read((values) => pendingApprovals(values, run) as unknown as Pending[]);
+  log.read((values) => pendingApprovals(values, run, SHOWN) as unknown as Pending[]);
 
 /** The id of the function call that puts an approval to the user. It names the approval, so the answer finds it. */
 export const requestId = ({ runId }: Run, approvalId: string): string => `${approvalId}@${runId}`;
@@ -43,7 +48,9 @@ export function requestFor(run: Run, approval: Pending): { name: string; draft: 
       { functionCallId: toolCallId, authConfig },
       { requestedAuthConfigs: { [toolCallId]: authConfig } },
     );
-  const hint = approval.reason ?? approval.prompt ?? `Confirm or refuse the call to ${toolName}.`;
+  const tooLarge =
+    approval.omitted && `It is too large to show here. Read the approval ${approval.id} of the run ${run.runId} first.`;
+  const hint = tooLarge ?? approval.reason ?? approval.prompt ?? `Confirm or refuse the call to ${toolName}.`;
   const toolConfirmation = { hint, confirmed: false, payload };
   const originalFunctionCall = { id: toolCallId, name: toolName, args: input };
   return ask(

@@ -2,23 +2,33 @@ import { StepwellError } from "../../core/errors.ts";
 import { isActive, type Run } from "../../core/run.ts";
 import { openTasks } from "../../core/tasks.ts";
 import type { Engine } from "../engine.ts";
+import type { Write } from "../ports.ts";
 import { apply } from "../runs/apply.ts";
 import { startDrivers } from "../runs/drivers.ts";
 import { CONFLICT, untilWritten } from "../store/documents.ts";
 import { loadRun } from "../store/records.ts";
-import { replace } from "./items.ts";
-import { holdSession, storeOf } from "./scene.ts";
-import type { Head, HeldHead } from "./session-head.ts";
+import { overwrite, replace } from "./items.ts";
+import type { Store } from "./keys.ts";
+import { storeOf } from "./scene.ts";
+import { type Head, type HeldHead, holdSession, turnsPartition } from "./session-head.ts";
 import type { Turn } from "./turn-request.ts";
 
 type Turns = NonNullable<Head["turns"]>;
 
 const MAX_TURNS = 100;
 
-export function checkRoom({ turns = [], sessionId }: Head): void {
-  if (turns.length < MAX_TURNS) return;
-  const message = `The session "${sessionId}" has ${MAX_TURNS} messages waiting. Send this one when some are answered.`;
-  throw new StepwellError("rate_limited", "SESSION_QUEUE_FULL", message);
+/** The writes that give a new turn its place. They go with its run's first commit, so a run and its place come together. */
+export async function placeWrites(store: Store, turn: Turn, runId: string, host?: string): Promise<Write[]> {
+  const held = await holdSession(store, turn);
+  const { turns = [], sessionId, home } = held.value;
+  if (turns.length >= MAX_TURNS) {
+    const message = `The session "${sessionId}" has ${MAX_TURNS} messages waiting. Send this one when some are answered.`;
+    throw new StepwellError("rate_limited", "SESSION_QUEUE_FULL", message);
+  }
+  return [
+    replace(held, { ...held.value, turns: [...turns, { runId, mark: 0, host }] }),
+    overwrite({ pk: turnsPartition(home), sk: runId }, {}),
+  ];
 }
 
 /** Writes the queue that `change` gives. It writes one that is unchanged too, which settles any race for the head. */

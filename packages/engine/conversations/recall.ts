@@ -6,6 +6,7 @@ import {
   getFunctionResponses,
   type Part,
   partsOf,
+  stringifyContent,
 } from "./event.ts";
 
 export const REQUEST_CONFIRMATION = "adk_request_confirmation";
@@ -88,5 +89,34 @@ export function recall(events: Event[], agent: string, branch?: string): Content
       { role: "user", parts: answers },
     ];
     return contents.filter((content) => content.parts.length);
+  });
+}
+
+/**
+ * For a manifest, whose conversation is text: what an earlier turn's tools did is put in front of that turn's answer,
+ * or stands for the answer if there is none.
+ */
+export function withCallsTold(events: Event[], current: string): Event[] {
+  const responses = pairResponses(events);
+  const told = new Map<string, { lines: string[]; last: Event }>();
+  for (const event of events) {
+    if (event.invocationId === current) continue;
+    const lines = partsOf(event).flatMap((part) => {
+      const call = isForUser(part) ? undefined : part.functionCall;
+      const response = call && (responses.get(call)?.response ?? NO_RESULT);
+      return call
+        ? `[I called ${call.name} with ${JSON.stringify(call.args)}, which gave ${JSON.stringify(response)}]`
+        : [];
+    });
+    const turn = told.get(event.invocationId);
+    const isAnswer = event.author !== "user" && partsOf(event).some(({ text }) => text);
+    if (lines.length || (turn && isAnswer))
+      told.set(event.invocationId, { lines: [...(turn?.lines ?? []), ...lines], last: event });
+  }
+  return events.map((event) => {
+    const turn = told.get(event.invocationId);
+    if (turn?.last !== event) return event;
+    const text = [...turn.lines, stringifyContent(event)].join("\n").trim();
+    return { ...event, content: { role: "model", parts: [{ text }] } };
   });
 }

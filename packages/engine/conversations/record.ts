@@ -81,8 +81,9 @@ async function record(assignment: Assignment<"session">, mark: number): Promise<
 /** The session chore: waits for the session, copies the log's news to it, and lets it go when the run is to stop. */
 export async function recordTurn(assignment: Assignment<"session">): Promise<Outcome> {
   const mark = assignment.run.session?.owed ?? 0;
-  if (assignment.task.attempts > MAX_ATTEMPTS) {
-    const message = `The turn could not be written to its session in ${MAX_ATTEMPTS} tries. Look for a hook that hangs or a store that is down, then resume the run.`;
+  const { attempts, postponed = 0 } = assignment.task;
+  if (attempts - postponed > MAX_ATTEMPTS) {
+    const message = `The turn could not be written to its session in ${MAX_ATTEMPTS} tries. Look for a hook that hangs, then resume the run.`;
     return unrecorded(assignment, mark, failure("SESSION_WRITE_FAILED", message));
   }
   try {

@@ -9,8 +9,8 @@ import type { Store } from "./keys.ts";
 import type { Memo } from "./memo.ts";
 import { firstAnswer, implementsHook, type Plugin } from "./plugin.ts";
 import { hasSession } from "./queue.ts";
-import { agentNamed, holdSession, invocationOf, storeOf, turnOf } from "./scene.ts";
-import type { HeldHead } from "./session-head.ts";
+import { agentNamed, invocationOf, storeOf, turnOf } from "./scene.ts";
+import { type HeldHead, holdSession } from "./session-head.ts";
 import { tempOf } from "./state.ts";
 
 /** Writes a turn's events to the session that the turn holds. An event that is there already stays as it is. */

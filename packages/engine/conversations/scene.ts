@@ -11,11 +11,11 @@ import { findFunction, findPlugins } from "./check-agent.ts";
 import { ROUTES } from "./compile.ts";
 import { Context, type InvocationContext } from "./context.ts";
 import { checkDraft, type EventActions, type EventDraft } from "./event.ts";
-import { readHistory } from "./history.ts";
+import { readRecent } from "./history.ts";
 import type { Store } from "./keys.ts";
 import { eventId, type Memo, readMemo, unstoredState } from "./memo.ts";
 import { blaming, type Plugin } from "./plugin.ts";
-import { type Head, type HeldHead, holdHead, sessionNotFound } from "./session-head.ts";
+import { type Head, holdSession } from "./session-head.ts";
 import { sessionOf } from "./sessions.ts";
 import { readState } from "./state.ts";
 import type { Turn } from "./turn-request.ts";
@@ -29,12 +29,6 @@ export const storeOf = ({ table, blobs, clock, masterKey }: Engine, tenant: stri
   masterKey,
   tenant,
 });
-
-export async function holdSession(store: Store, { key, home }: Turn): Promise<HeldHead> {
-  const held = await holdHead(store, key);
-  if (held.value.home !== home) throw sessionNotFound(key);
-  return held;
-}
 
 /** Undefined when the turn's root is a manifest. */
 export function agentNamed(plan: Plan, name: string | undefined): Placed | undefined {
@@ -59,7 +53,7 @@ export async function invocationOf(
 ): Promise<InvocationContext> {
   const store = storeOf(engine, run.tenant);
   const { key, runConfig, message } = turnOf(plan);
-  const [state, events] = await Promise.all([readState(store, head), readHistory(store, head)]);
+  const [state, events] = await Promise.all([readState(store, head), readRecent(store, head)]);
   const { author: name, branch } = signatureOf(plan, placed);
   return {
     invocationId: run.runId,
@@ -96,7 +90,7 @@ export async function openScene(assignment: Omit<Assignment, "task"> & { task: {
     memo: memo as Memo,
     placed,
     plugins: findPlugins(engine.host, turn.plugins),
-    context: new Context(store, await invocationOf(assignment, head, memo, placed)),
+    context: new Context(store, await invocationOf(assignment, head, memo, placed), turn.home),
     async own<T>(part: CodePart, ...args: unknown[]) {
       const code = placed && findFunction(engine.host, placed.agent, part);
       return (await blaming("CALLBACK_FAILED", `${part} of "${placed?.agent.name}"`, () => code?.(...args))) as

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { StepwellError } from "../../core/errors.ts";
 import { parseDocument } from "../../core/schema/parse.ts";
-import { type Call, type Route, route } from "../http/route.ts";
+import { type Call, keyed, ONCE, type Route, route } from "../http/route.ts";
 import {
   type ArtifactKey,
   artifactUpload,
@@ -42,10 +42,13 @@ export const serviceRoutes: Route[] = [
     method: "POST",
     path: ARTIFACT,
     summary: "Save a new version of an artifact",
+    headers: ONCE,
     body: artifactUpload,
     status: 201,
     result: z.object({ version: z.int() }),
-    handle: async (call) => ({ version: await saveArtifact(storeFor(call), { ...artifactOf(call), ...call.body }) }),
+    handle: async (call) => ({
+      version: await saveArtifact(storeFor(call), { ...artifactOf(call), ...call.body }, { request: keyed(call) }),
+    }),
   }),
   route({
     method: "GET",

@@ -34,3 +34,13 @@ export async function holdHead(store: Store, key: SessionKey): Promise<HeldHead>
   if (!value) throw sessionNotFound(key);
   return { ...held, value };
 }
+
+/** The session with this `home`, and not a later one that has taken its id. */
+export async function holdSession(store: Store, { key, home }: { key: SessionKey; home: string }): Promise<HeldHead> {
+  const held = await holdHead(store, key);
+  if (held.value.home !== home) throw sessionNotFound(key);
+  return held;
+}
+
+/** The partition that lists the runs of a session's turns. */
+export const turnsPartition = (home: string): string => `${home}/turns`;

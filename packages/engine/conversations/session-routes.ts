@@ -2,19 +2,19 @@ import * as z from "zod";
 import { formatCursor } from "../../core/cursor.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { parseDocument } from "../../core/schema/parse.ts";
-import { type Call, type Route, route } from "../http/route.ts";
+import { type Call, idempotencyKeyOf, keyed, ONCE, type Route, route } from "../http/route.ts";
 import { runView } from "../http/views.ts";
 import { showRun } from "../runs/view.ts";
 import { admitSubmission } from "../tenants/rate-limit.ts";
-import { createEvent, eventDraft, sessionEvent } from "./event.ts";
-import { appendEvents, asStored, readPage } from "./history.ts";
+import { deleteSession } from "./delete-session.ts";
+import { eventDraft, sessionEvent } from "./event.ts";
+import { appendEvent, readPage } from "./history.ts";
 import { label, type SessionKey, type Store, sessionKey } from "./keys.ts";
 import { storeOf } from "./scene.ts";
 import { holdHead } from "./session-head.ts";
 import {
   createSession,
   createSessionRequest,
-  deleteSession,
   firstWanted,
   listSessions,
   session,
@@ -47,11 +47,12 @@ export const sessionRoutes: Route[] = [
     method: "POST",
     path: "/v1/sessions",
     summary: "Create a session. An id that exists is refused",
+    headers: ONCE,
     body: createSessionRequest,
     bound: roomy,
     status: 201,
     result: session,
-    handle: (call) => createSession(storeFor(call), call.body),
+    handle: (call) => createSession(storeFor(call), call.body, keyed(call)),
   }),
   route({
     method: "GET",
@@ -87,9 +88,9 @@ export const sessionRoutes: Route[] = [
   route({
     method: "DELETE",
     path: SESSION,
-    summary: "Delete a session. Shared state, artifacts, memory and its turns' runs stay",
+    summary: "Delete a session, its files and its turns' runs. What its user or app shares stays, and so does memory",
     status: 204,
-    handle: (call) => deleteSession(storeFor(call), keyOf(call)),
+    handle: (call) => deleteSession(call.engine, call.caller.tenant, keyOf(call)),
   }),
   route({
     method: "GET",
@@ -106,15 +107,12 @@ export const sessionRoutes: Route[] = [
     method: "POST",
     path: `${SESSION}/events`,
     summary: "Append an event, or replace the one with its id",
+    headers: ONCE,
     body: eventDraft,
     bound: roomy,
     status: 201,
     result: sessionEvent,
-    async handle(call) {
-      const event = createEvent({ timestamp: call.engine.clock.now(), ...call.body });
-      await appendEvents(storeFor(call), keyOf(call), [event]);
-      return asStored(event);
-    },
+    handle: (call) => appendEvent(storeFor(call), keyOf(call), call.body, keyed(call)),
   }),
   route({
     method: "POST",
@@ -125,9 +123,9 @@ export const sessionRoutes: Route[] = [
     status: 202,
     result: runView.extend({ after: z.string() }),
     async handle(call) {
-      const { engine, caller, body: request, origin, context } = call;
+      const { engine, caller, body: request, origin } = call;
       await admitSubmission(engine, caller.tenant);
-      const idempotencyKey = context.req.header("idempotency-key");
+      const idempotencyKey = idempotencyKeyOf(call);
       const { run, after } = await submitTurn(engine, { ...caller, key: keyOf(call), request, idempotencyKey, origin });
       return { ...(await showRun(engine, run, { origin })), after: formatCursor(after) };
     },

@@ -2,10 +2,11 @@ import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import { StepwellError } from "../../core/errors.ts";
 import { digest } from "../ids.ts";
-import { CONFLICT, untilWritten } from "../store/documents.ts";
+import { CONFLICT } from "../store/documents.ts";
+import { type Keyed, once } from "../store/receipts.ts";
 import { type Event, sessionEvent, values } from "./event.ts";
 import { readHistory } from "./history.ts";
-import { erase, hold, remove, replace, valuesIn } from "./items.ts";
+import { hold, replace, valuesIn } from "./items.ts";
 import { label, partition, type SessionKey, type Store, userKey } from "./keys.ts";
 import { type Head, headKey } from "./session-head.ts";
 import { readState, writeWithState } from "./state.ts";
@@ -61,17 +62,18 @@ export const sessionOf = (head: Head, state: Session["state"] = {}, events: Even
   lastUpdateTime: head.lastUpdateTime,
 });
 
-export async function createSession(store: Store, request: CreateSessionRequest): Promise<Session> {
+export async function createSession(store: Store, request: CreateSessionRequest, keyed?: Keyed): Promise<Session> {
   const { appName, userId, sessionId = randomUUID(), state = {} } = request;
   const home = partition(store, "session", randomUUID());
   const head: Head = { appName, userId, sessionId, home, count: 0, lastUpdateTime: store.clock.now() };
-  await untilWritten(store, async () => {
+  const made = await once<Head>(store, keyed, async (receipt) => {
     const held = await hold<Head>(store, headKey(store, head));
-    if (!held.value) return (await writeWithState(store, head, state, [replace(held, head)])) || CONFLICT;
+    if (!held.value)
+      return (await writeWithState(store, head, state, [replace(held, head), ...receipt(head)])) ? head : CONFLICT;
     const message = `The session "${sessionId}" already exists. Choose another id, or use getOrCreateSession.`;
     throw new StepwellError("conflict", "SESSION_EXISTS", message);
   });
-  return sessionOf(head, await readState(store, head));
+  return sessionOf(made, await readState(store, made));
 }
 
 export const firstWanted = (head: Head, { numRecentEvents = head.count }: GetSessionConfig): number =>
@@ -108,10 +110,4 @@ export async function listSessions(store: Store, request: ListSessionsRequest): 
     totalItems: heads.length,
     totalPages: limit && Math.ceil(heads.length / limit),
   };
-}
-
-/** The head goes first, so that nobody sees half a session and no append lands after it. */
-export async function deleteSession(store: Store, key: SessionKey): Promise<void> {
-  const head = await remove<Head>(store, headKey(store, key));
-  if (head) await erase(store, head.home);
 }

@@ -1,10 +1,10 @@
-import { messageOf } from "../../core/errors.ts";
 import type { Outcome, Question } from "../../core/inputs.ts";
 import { isObject, type JsonObject } from "../../core/json.ts";
 import { conceal } from "../redact.ts";
 import type { Assignment } from "../tasks/assignment.ts";
 import { callTool } from "../tasks/tool.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
+import { describeThrown } from "../tools/tool-error.ts";
 import { builtInTools } from "./built-in-tools.ts";
 import { asResponse } from "./contents.ts";
 import { Context } from "./context.ts";
@@ -25,16 +25,22 @@ function questionOf({ actions, functionCallId = "" }: Context): Question | undef
   return hint === undefined ? undefined : { reason: hint || undefined, details: { payload } as JsonObject };
 }
 
-async function execute({ plugins, context, own }: Scene, tool: Tool, args: Values, attempt: Attempt): Promise<unknown> {
+async function execute(
+  { plugins, context, own }: Scene,
+  tool: Tool,
+  args: Values,
+  invoke: Tool["execute"],
+  attempt: Attempt,
+): Promise<unknown> {
   const params = { tool, toolArgs: args, toolContext: context };
   let result: unknown = await firstAnswer(plugins, "beforeToolCallback", params);
   result ??= await own("beforeToolCallback", { tool, args, context });
   if (result === undefined && !questionOf(context)) {
     attempt.ran = true;
     try {
-      result = await tool.execute(args, context as Context & ToolContext);
+      result = await invoke(args, context as Context & ToolContext);
     } catch (thrown) {
-      const error = thrown instanceof Error ? thrown : new Error(messageOf(thrown));
+      const error = thrown instanceof Error ? thrown : new Error(describeThrown(thrown));
       result = await firstAnswer(plugins, "onToolErrorCallback", { ...params, error });
       if (result === undefined) throw error;
     }
@@ -63,10 +69,9 @@ function secretsIn(value: unknown): string[] {
 /** Takes the credentials that the code has seen out of all that its task is about to store. */
 export function withoutCredentials(outcome: Outcome, context: Context): Outcome {
   const secrets = secretsIn(Context.credentialsSeen(context));
-  if (!secrets.length) return outcome;
-  return JSON.parse(
-    JSON.stringify(outcome, (_, value) => (typeof value === "string" ? conceal(value, secrets) : value)),
-  );
+  // The outcome's own field names are not the user's text, and a short password could be one of them.
+  const fields = Object.entries(outcome).map(([key, value]) => [key, key === "type" ? value : conceal(value, secrets)]);
+  return secrets.length ? Object.fromEntries(fields) : outcome;
 }
 
 async function applyConsent({ log, task }: Assignment<"tool">, context: Context): Promise<void> {
@@ -88,9 +93,10 @@ export async function callToolInTurn(assignment: Assignment<"tool">): Promise<Ou
   let kept: Pick<Extract<Outcome, { type: "result" }>, "notices" | "sets" | "ends"> = {};
   const outcome = await callTool(assignment, {
     tools: builtInTools(scene.placed, assignment.engine.host.module.tools),
-    async execute(tool, input, given) {
+    wrappers: ["result", "results"],
+    async execute(tool, input, given, invoke) {
       Object.assign(context, given, { functionCallId: given.toolCallId });
-      const result = await execute(scene, tool, input as Values, attempt);
+      const result = await execute(scene, tool, input as Values, invoke, attempt);
       // Reached only by a call that did not throw, so a failed one changes no state.
       const done = { ...actions, requestedAuthConfigs: {}, requestedToolConfirmations: {} };
       kept = {
@@ -101,7 +107,7 @@ export async function callToolInTurn(assignment: Assignment<"tool">): Promise<Ou
       return result;
     },
   });
-  if (outcome.type !== "result") return outcome;
+  if (outcome.type !== "result") return withoutCredentials(outcome, context);
   const question = outcome.error ? undefined : attempt.question;
   return withoutCredentials(
     { ...outcome, ...kept, question, free: !attempt.ran, details: { rejected: !attempt.ran && !!outcome.error } },

@@ -21,6 +21,7 @@ import { eventId } from "./memo.ts";
 import { firstAnswer, implementsHook } from "./plugin.ts";
 import { plainConversation } from "./prompt.ts";
 import type { Recorder } from "./recorder.ts";
+import { withoutRefused } from "./refused.ts";
 import { turnOf } from "./scene.ts";
 
 /** The agent whose call the message answers, or else the last to speak that keeps the conversation, or the root. */
@@ -35,7 +36,7 @@ export function agentInCharge(root: AgentSpec, events: Event[]): string {
 }
 
 async function messageEvent({ run, plan, engine }: Assignment<"session">, recorder: Recorder): Promise<Event> {
-  const { key, message, stateDelta = {}, customMetadata, runConfig, spoken } = turnOf(plan);
+  const { key, home, message, stateDelta = {}, customMetadata, runConfig, spoken } = turnOf(plan);
   const { plugins } = recorder;
   const userMessage = structuredClone(message);
   const params = implementsHook(plugins, "onUserMessageCallback") && {
@@ -50,7 +51,8 @@ async function messageEvent({ run, plan, engine }: Assignment<"session">, record
   for (const [at, artifact] of (content?.parts ?? []).entries()) {
     const filename = `artifact_${run.runId}_${at}`;
     const saves = runConfig.saveInputBlobsAsArtifacts && artifact.inlineData;
-    if (saves) artifactDelta[filename] = await saveArtifact(recorder.store, { ...key, filename, artifact });
+    if (saves)
+      artifactDelta[filename] = await saveArtifact(recorder.store, { ...key, filename, artifact }, { session: home });
     parts.push(saves ? { text: `[The user's file is saved as the artifact ${filename}]` } : artifact);
   }
   return createEvent({
@@ -66,7 +68,7 @@ async function messageEvent({ run, plan, engine }: Assignment<"session">, record
 }
 
 /** A manifest's variables take the values that the session's state has under the same keys. */
-function variablesFor({ program }: Plan, { session, userContent }: InvocationContext): JsonObject {
+function variablesFor({ program }: Plan, { session, userContent, invocationId }: InvocationContext): JsonObject {
   const given = { ...session.state, goal: stringifyContent({ content: userContent }) };
   const declared = (program.manifest.variables ?? []).flatMap((variable) => {
     const value = own<unknown>(given, variable.key) as Json | undefined;
@@ -75,7 +77,7 @@ function variablesFor({ program }: Plan, { session, userContent }: InvocationCon
   const readsMessages = program.nodes.some(({ reads }) => reads.has("messages"));
   const messages = readsMessages && {
     messages: conversationView(
-      { messages: plainConversation(program.manifest, session.events), dropped: [] },
+      { messages: plainConversation(program.manifest, withoutRefused(session.events, invocationId)), dropped: [] },
       undefined,
     ),
   };

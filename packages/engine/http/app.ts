@@ -8,7 +8,8 @@ import { serviceRoutes } from "../conversations/service-routes.ts";
 import { sessionRoutes } from "../conversations/session-routes.ts";
 import type { Engine } from "../engine.ts";
 import { liveRoute } from "../live/route.ts";
-import { authenticate, authorize } from "./auth.ts";
+import { noteUnread } from "../triggers/deliveries.ts";
+import { authenticate, authorize, keyChecker } from "./auth.ts";
 import { serveConsole } from "./console.ts";
 import { type AppOptions, accessOf, type Caller, type Route } from "./route.ts";
 import { callbackRoutes } from "./routes/callbacks.ts";
@@ -97,6 +98,7 @@ async function serve(engine: Engine, options: AppOptions, route: Route, context:
     param,
     query,
     body,
+    checkKey: keyChecker(engine, caller),
   });
   if (result instanceof Response) return result;
   return route.status === 204 ? context.body(null, 204) : context.json(result as object, route.status ?? 200);
@@ -109,7 +111,14 @@ export function createApp(engine: Engine, options: AppOptions): Hono {
     "REQUEST_TOO_LARGE",
     "The request is larger than the limit of 4 MB. Send less, or a link to the data.",
   );
-  const limit = bodyLimit({ maxSize: LIMITS.requestBytes, onError: (context) => respondWith(context, tooLarge) });
+  const limit = bodyLimit({
+    maxSize: LIMITS.requestBytes,
+    async onError(context) {
+      const trigger = /^\/v1\/hooks\/([^/]+)$/.exec(context.req.path)?.[1];
+      if (trigger) await noteUnread(engine, trigger, "size", tooLarge.message);
+      return respondWith(context, tooLarge);
+    },
+  });
   // The middleware turns the body into a web stream even when its length is known to be within the limit.
   app.on(["POST", "PUT", "PATCH"], "/v1/*", (context, next) =>
     Number(context.req.header("content-length")) <= LIMITS.requestBytes ? next() : limit(context, next),

@@ -1,12 +1,29 @@
 import { timingSafeEqual } from "node:crypto";
 import { StepwellError } from "../../core/errors.ts";
 import { identifier } from "../../core/schema/fields.ts";
-import type { Table } from "../ports.ts";
-import { findKey, hashKey } from "../tenants/keys.ts";
+import type { Ports, Table } from "../ports.ts";
+import { findKey, hashKey, isLive } from "../tenants/keys.ts";
 import { DEFAULT_TENANT, requireTenant } from "../tenants/tenants.ts";
 import type { Caller } from "./route.ts";
 
 const RANK = { read: 0, full: 1, admin: 2 };
+
+const wrongKey = (): StepwellError =>
+  new StepwellError("unauthorized", "KEY_INVALID", "The API key is wrong or has been revoked. Use a current one.");
+
+/** How long a key is trusted after it was last seen to be live. */
+export const KEY_CHECK_MS = 1000;
+
+/** Gives a function that throws once the caller's key has been revoked. It reads the store at most once a second. */
+export function keyChecker({ table, clock }: Pick<Ports, "table" | "clock">, caller: Caller): () => Promise<void> {
+  let seenAt = clock.now();
+  return async () => {
+    const now = clock.now();
+    if (caller.scope === "admin" || now - seenAt < KEY_CHECK_MS) return;
+    if (!(await isLive(table, caller.tenant, caller.keyId))) throw wrongKey();
+    seenAt = now;
+  };
+}
 
 /** The admin key acts as the tenant `default`, or as the one that the header Stepwell-Tenant names. */
 export async function authenticate(
@@ -28,12 +45,7 @@ export async function authenticate(
     return { tenant, keyId: "admin", scope: "admin" };
   }
   const key = await findKey(table, hash);
-  if (!key)
-    throw new StepwellError(
-      "unauthorized",
-      "KEY_INVALID",
-      "The API key is wrong or has been revoked. Use a current one.",
-    );
+  if (!key) throw wrongKey();
   return { tenant: key.tenant, keyId: key.id, scope: key.scope };
 }
 

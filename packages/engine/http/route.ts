@@ -2,6 +2,7 @@ import type { Context } from "hono";
 import type * as z from "zod";
 import type { Bounds } from "../../core/schema/parse.ts";
 import type { Engine } from "../engine.ts";
+import type { Keyed } from "../store/receipts.ts";
 
 export interface AppOptions {
   adminKey: string;
@@ -29,6 +30,21 @@ export interface Call<Query = unknown, Body = unknown> {
   param(name: string): string;
   query: Query;
   body: Body;
+  /** Throws once the caller's key has been revoked. An answer that takes time calls it before it says more. */
+  checkKey(): Promise<void>;
+}
+
+export const ONCE = { "Idempotency-Key": "A repeat within 35 days changes nothing, and gets the first answer" };
+
+export const idempotencyKeyOf = ({ context }: Call): string | undefined =>
+  context.req.header("idempotency-key") || undefined;
+
+export function keyed(call: Call): Keyed | undefined {
+  const key = idempotencyKeyOf(call);
+  const { routePath } = call.context.req;
+  return key === undefined
+    ? undefined
+    : { key, scope: [routePath, ...Object.values<string>(call.context.req.param())], body: call.body };
 }
 
 /** One entry serves the request, checks its key and its input, and describes it in the OpenAPI document. */

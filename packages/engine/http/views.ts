@@ -43,9 +43,23 @@ const approval = z.object({
   toolName: maybe,
   toolCallId: maybe,
   input: jsonObject.optional(),
+  promptUrl: maybe.describe("In place of a prompt that is too large to show"),
+  inputUrl: maybe.describe("In place of arguments that are too large to show"),
   reason: maybe,
   requestedAt: time,
   expiresAt: time.optional(),
+});
+
+const callInDoubt = z.object({
+  callId: z.string(),
+  runId: z.string().describe("The run that made it, which may be a sub-run"),
+  stepId: z.string(),
+  toolName: maybe,
+  toolCallId: maybe,
+  input: json.optional().describe("A tool's arguments, or a webhook's method, URL and body"),
+  inputStart: maybe.describe("In place of a large input, the start of its JSON"),
+  idempotencyKey: z.string(),
+  abandoned: z.boolean().optional().describe("Its step was given up, so no resume can settle it"),
 });
 
 export const runView = z.object({
@@ -61,6 +75,8 @@ export const runView = z.object({
   chargedMicroUsd: z.int().describe("For this run and its sub-runs"),
   budget: z.object({ maxTotalTokens: z.int().optional(), maxCostUsd: z.number().optional() }).optional(),
   approvals: z.array(approval),
+  callsInDoubt: z.array(callInDoubt).optional().describe("The irreversible calls that may or may not have acted"),
+  callbacksOwed: z.int().describe("How many callbacks are neither delivered nor given up"),
   metadata: jsonObject.optional(),
   attempt: z.int(),
   lastEventCursor: z.object({ attempt: z.int(), sequence: z.int() }),
@@ -145,13 +161,23 @@ export const keyView = z.object({
 
 export const delivery = z.object({
   at: time,
-  outcome: z.enum(["started", "duplicate", "filtered", "failed"]),
+  outcome: z.enum(["started", "duplicate", "filtered", "held", "failed"]),
   runId: maybe,
   reason: maybe,
   event: maybe,
   deliveryId: maybe,
 });
 
+export const triggerView = z.object({
+  name: z.string(),
+  source: z.string(),
+  agent: z.string(),
+  url: z.string(),
+  problem: maybe.describe("Why it cannot start runs. Its deliveries are held meanwhile"),
+});
+
+export type TriggerView = z.infer<typeof triggerView>;
+export type CallInDoubt = z.infer<typeof callInDoubt>;
 export type RunUsage = z.infer<typeof runUsage>;
 export type Approval = z.infer<typeof approval>;
 export type RunView = z.infer<typeof runView>;

@@ -3,7 +3,7 @@ import { authenticate, authorize } from "../http/auth.ts";
 import type { Caller } from "../http/route.ts";
 import type { Log, Table } from "../ports.ts";
 
-/** API Gateway's limit. It holds on a server too, since a key is checked only as a connection opens. */
+/** API Gateway's limit. It holds on a server too. */
 export const CONNECTION_LIFE_MS = 2 * 3_600_000;
 
 export async function admit(

@@ -6,6 +6,7 @@ import type { EventDraft } from "../conversations/event.ts";
 import type { Engine } from "../engine.ts";
 import { randomId } from "../ids.ts";
 import { send } from "../runs/apply.ts";
+import { startDrivers } from "../runs/drivers.ts";
 import { LogReader } from "../store/log.ts";
 import { perform } from "../tasks/perform.ts";
 import type { Voice } from "./voice.ts";
@@ -41,10 +42,9 @@ export async function answer(engine: Engine, run: Run, holder: Holder): Promise<
   const task = claimed?.tasks.find(({ lease }) => lease?.token === token);
   if (!claimed || !task?.owner) return false;
   holder.signing({ author: nodeAt(plan.program, task.owner.step).step.name, invocationId: run.runId });
-  const outcome = await perform(engine, claimed, task, {
-    respond: (request) => holder.voice.respond(request),
-    onDelta: ({ text }) => holder.showText(text),
+  const settled = await perform(engine, claimed, task, {
+    held: { respond: (request) => holder.voice.respond(request), onDelta: ({ text }) => holder.showText(text) },
   });
-  if (outcome) await send(engine, run, { type: "settle", token, outcome });
+  if (settled) await startDrivers(engine, settled.run, settled.woken);
   return true;
 }

@@ -106,7 +106,7 @@ export class Conversation {
     if (this.#attendance.awaited.size) this.#activeAt = now;
     if (now - this.#activeAt > IDLE_MS) {
       const message = "Nothing was said for ten minutes. Connect again with the last handle.";
-      this.#fail(new StepwellError("conflict", "LIVE_IDLE", message));
+      this.fail(new StepwellError("conflict", "LIVE_IDLE", message));
     }
     const isHearing = this.#holder.voice.isTranscribing || this.#unsubmitted > 0;
     return this.#wish === "finish" && isHearing ? "stay" : this.#wish;
@@ -121,7 +121,7 @@ export class Conversation {
           this.#link.send({ taken: message.id });
       }
     } catch (error) {
-      this.#fail(error);
+      this.fail(error);
     }
     this.#wish = "leave";
     this.#attendance.nudge();
@@ -185,12 +185,12 @@ export class Conversation {
     try {
       await work();
     } catch (error) {
-      if (!(error instanceof StepwellError && SURVIVABLE.has(error.kind))) return this.#fail(error);
+      if (!(error instanceof StepwellError && SURVIVABLE.has(error.kind))) return this.fail(error);
       this.#show({ errorCode: error.code, errorMessage: error.message });
     }
   }
 
-  #fail(error: unknown): void {
+  fail(error: unknown): void {
     this.#failure ??= error;
     this.#wish = "leave";
     this.#attendance.nudge();

@@ -1,7 +1,8 @@
-import { type Json, parseAnswer } from "../../core/json.ts";
+import { byteLength, type Json, parseAnswer } from "../../core/json.ts";
 import { reportedError } from "./failures.ts";
 import type { ModelReply, ModelRequest } from "./model.ts";
 import { addCall, usageOf, withOpaque } from "./parts.ts";
+import { replyCounter } from "./reply-size.ts";
 
 /** Chat Completions as hosts really send it. A whole reply is read as a stream of one chunk. */
 interface Chunk {
@@ -53,6 +54,7 @@ export async function readChat(
   const said = { text: "", reasoning: "", refusal: "" };
   const opaque: { textField?: string; reasoning_details?: Json[]; extra_content?: Json } = {};
   const calls: Call[] = [];
+  const count = replyCounter();
   let chunks = 0;
   let finish: string | undefined;
   let usage: ChatUsage | undefined;
@@ -69,6 +71,7 @@ export async function readChat(
     usage = chunk.usage ?? chunk.x_groq?.usage ?? usage;
     const choice = chunk.choices?.[0];
     const piece = choice?.delta ?? choice?.message ?? {};
+    if (onDelta) count(byteLength(piece));
     // A JSON body that parses is whole, with or without a finish reason.
     finish = choice?.finish_reason || (!onDelta && choice?.message ? "stop" : finish);
     hear("reasoning", piece.reasoning_content || piece.reasoning);

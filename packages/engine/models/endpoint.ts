@@ -1,6 +1,7 @@
 import { StepwellError } from "../../core/errors.ts";
 import { own } from "../../core/json.ts";
 import { type Env, type ProviderConfig, readSetting } from "../config.ts";
+import { secretsInUrl } from "../redact.ts";
 import { readHeaders, readUrl } from "../remote-settings.ts";
 import { QUIRKS, type Quirks } from "./quirks.ts";
 
@@ -16,6 +17,11 @@ export interface Endpoint {
   secrets: string[];
 }
 
+/** A provider's regions, such as eu.api.openai.com, lie under its own host. */
+function isOwnAddress(url: URL, { baseURL }: Quirks): boolean {
+  return baseURL !== undefined && url.protocol === "https:" && `.${url.host}`.endsWith(`.${new URL(baseURL).host}`);
+}
+
 export function readEndpoint(provider: string, config: ProviderConfig, env: Env): Endpoint {
   const quirks = QUIRKS[config.driver];
   const owner = `the provider "${provider}"`;
@@ -24,16 +30,20 @@ export function readEndpoint(provider: string, config: ProviderConfig, env: Env)
   const baseURL = config.baseURL ?? redirected ?? quirks.baseURL;
   if (baseURL === undefined)
     throw new StepwellError("invalid", "CONFIG_INVALID", `Add providers.${provider}.baseURL to the config.`);
-  const keyVariable = config.apiKey?.env ?? quirks.keyVariables.find(isSet) ?? quirks.keyVariables[0];
+  const url = readUrl(baseURL, env, owner);
+  const isRedirect = redirected && URL.parse(own(env, redirected.env) ?? "")?.origin === url.origin;
+  // The usual key is the provider's own. Any other address gets only a key that the config names for it.
+  const usual = isRedirect || isOwnAddress(url, quirks) ? quirks.keyVariables : [];
+  const keyVariable = config.apiKey?.env ?? usual.find(isSet) ?? usual[0];
   const apiKey = keyVariable && readSetting({ env: keyVariable }, env, `the API key of ${owner}`);
   const { headers, secrets } = readHeaders(config.headers, env, owner);
   return {
     provider,
     quirks,
-    baseURL: readUrl(baseURL, env, owner).href,
+    baseURL: url.href,
     apiKey,
     headers,
     includeUsage: config.includeUsage ?? true,
-    secrets: apiKey ? [apiKey, ...secrets] : secrets,
+    secrets: [apiKey ?? "", ...secrets, ...secretsInUrl(url)].filter(Boolean),
   };
 }

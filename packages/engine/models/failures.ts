@@ -1,5 +1,5 @@
 import { APIConnectionError, APIError } from "openai";
-import { messageOf } from "../../core/errors.ts";
+import { failureOf, messageOf, StepwellError } from "../../core/errors.ts";
 import { redact } from "../redact.ts";
 import { retryAfterMs } from "../retry-after.ts";
 import type { ModelOutcome } from "./model.ts";
@@ -39,10 +39,13 @@ function judge({ status, type, code, message }: APIError): Verdict {
 }
 
 export function classify(error: unknown, { endpoint, model }: Target): ModelOutcome {
+  if (error instanceof StepwellError) return { ok: false, error: failureOf(error) };
   const name = `${endpoint.provider}/${model}`;
   const say = (text: string): string => redact(text, endpoint.secrets).replace(/[.\s]+$/, "");
   if (error instanceof APIError && !(error instanceof APIConnectionError)) {
-    const [code, retryable, fix] = judge(error);
+    const [code, retryable, usualFix] = judge(error);
+    const isKeyless = code === "MODEL_UNAUTHORIZED" && !endpoint.secrets.length;
+    const fix = isKeyless ? `No key was sent. Name one in providers.${endpoint.provider}.apiKey.` : usualFix;
     const { status, headers } = error;
     // A refusal of the key quotes parts of it, which `redact` would not recognise.
     const message = `${name} answered: ${status === 401 ? "401, the API key was refused" : say(error.message)}. ${fix}`;

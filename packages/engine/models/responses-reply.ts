@@ -1,7 +1,9 @@
 import type { Response, ResponseOutputItem, ResponseStreamEvent } from "openai/resources/responses/responses";
+import { byteLength } from "../../core/json.ts";
 import { reportedError } from "./failures.ts";
 import type { Delta, ModelReply, ModelRequest } from "./model.ts";
 import { addCall, usageOf, withOpaque } from "./parts.ts";
+import { replyCounter } from "./reply-size.ts";
 
 export async function readResponse(
   answer: unknown,
@@ -35,7 +37,10 @@ async function follow(events: AsyncIterable<ResponseStreamEvent>, onDelta: (delt
   // An item is whole, its encrypted reasoning included, only in its `done` event.
   const done: ResponseOutputItem[] = [];
   let final: Response | undefined;
+  // Each text comes twice: in pieces, and then whole.
+  const [countPieces, countItems] = [replyCounter(), replyCounter()];
   for await (const event of events) {
+    if ("delta" in event) countPieces(byteLength(event.delta));
     switch (event.type) {
       case "response.output_text.delta":
       case "response.refusal.delta":
@@ -46,6 +51,7 @@ async function follow(events: AsyncIterable<ResponseStreamEvent>, onDelta: (delt
         onDelta({ kind: "reasoning", text: event.delta });
         break;
       case "response.output_item.done":
+        countItems(byteLength(event.item));
         done.push(event.item);
         break;
       case "response.completed":

@@ -1,5 +1,6 @@
 import http, { type IncomingMessage, type RequestOptions } from "node:http";
 import https from "node:https";
+import { MAX_REPLY_BYTES, replyTooLarge } from "./reply-size.ts";
 
 export type Sending = { options: RequestOptions; body: string; signal?: AbortSignal | null };
 
@@ -13,8 +14,26 @@ const textOf = (response: IncomingMessage): Promise<string> =>
   new Promise((resolve, reject) => {
     let received = "";
     response.setEncoding("utf8").on("error", reject);
-    response.on("data", (chunk: string) => (received += chunk)).on("end", () => resolve(received));
+    response.on("end", () => resolve(received));
+    response.on("data", (chunk: string) => {
+      received += chunk;
+      if (received.length > MAX_REPLY_BYTES) response.destroy(replyTooLarge());
+    });
   });
+
+const EVENT_END = /\n\r?\n/;
+
+/** A stream's reader counts what it keeps, but it sees an event only once the SDK has all of it. */
+async function* boundedEvents(response: IncomingMessage): AsyncGenerator<Uint8Array> {
+  let [openBytes, last] = [0, ""];
+  for await (const chunk of response as AsyncIterable<Buffer>) {
+    const text = last + chunk.toString("latin1");
+    openBytes = chunk.length + (EVENT_END.test(text) ? 0 : openBytes);
+    if (openBytes > MAX_REPLY_BYTES) throw replyTooLarge();
+    last = text.slice(-2);
+    yield chunk;
+  }
+}
 
 function answerOf(response: IncomingMessage): Answer {
   const status = response.statusCode ?? 0;
@@ -22,7 +41,9 @@ function answerOf(response: IncomingMessage): Answer {
     ok: status < 300,
     status,
     headers: new Map(Object.entries(response.headers)),
-    body: response,
+    get body() {
+      return boundedEvents(response);
+    },
     text: () => textOf(response),
     json: () => textOf(response).then(JSON.parse),
   };

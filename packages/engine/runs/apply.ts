@@ -5,7 +5,7 @@ import type { Run } from "../../core/run.ts";
 import { openTasks } from "../../core/tasks.ts";
 import { wakeWaiters } from "../billing/waiters.ts";
 import type { Engine } from "../engine.ts";
-import { type Committed, persist, tryCommit } from "../store/commit.ts";
+import { type Committed, type Effort, persist, tryCommit } from "../store/commit.ts";
 import { CONFLICT } from "../store/documents.ts";
 import { LogReader } from "../store/log.ts";
 import { loadRun, type RunKey } from "../store/records.ts";
@@ -17,26 +17,33 @@ function emptyPlan(): Plan {
   return { program: compile(manifest), settings: { manifest } };
 }
 
+/** `known` saves the first load. `until` is how long to keep trying while the store fails. */
+export type Applying = { known?: Run; until?: number };
+
 /**
  * The one write path: load, reduce, commit, and again on a conflict. Undefined when there is no such run.
- * `known` saves the first load. The caller must see to drivers for the woken tasks.
+ * The caller must see to drivers for the woken tasks.
  */
-export async function apply(engine: Engine, key: RunKey, input: Input, known?: Run): Promise<Committed | undefined> {
-  const committed = await engine.changes.inTurn(key, () =>
-    persist(engine, async (effort) => {
-      const guess = effort.tries === 0 ? known : undefined;
-      const before = guess ?? (await loadRun(engine.table, key));
-      if (!before || before.uid !== (key.uid ?? before.uid)) return undefined;
-      const log = new LogReader(engine, before);
-      const plan = await (input.type === "fault" || input.type === "delete" ? log.plan().catch(emptyPlan) : log.plan());
-      const result = await tryCommit(engine, log, before, plan, input, effort);
-      // Only a write proves that a guess was current. A write that landed unseen woke tasks that we were not told of.
-      if (result === CONFLICT || (result.run === guess && input.type !== "claim")) return CONFLICT;
-      return effort.uncertain
-        ? { ...result, woken: openTasks(result.run), released: result.run.bill.held !== undefined }
-        : result;
-    }),
-  );
+export async function apply(
+  engine: Engine,
+  key: RunKey,
+  input: Input,
+  { known, until }: Applying = {},
+): Promise<Committed | undefined> {
+  const attempt = async (effort: Effort): Promise<Committed | undefined | typeof CONFLICT> => {
+    const guess = effort.tries === 0 ? known : undefined;
+    const before = guess ?? (await loadRun(engine.table, key));
+    if (!before || before.uid !== (key.uid ?? before.uid)) return undefined;
+    const log = new LogReader(engine, before);
+    const plan = await (input.type === "fault" || input.type === "delete" ? log.plan().catch(emptyPlan) : log.plan());
+    const result = await tryCommit(engine, log, before, plan, input, effort);
+    // Only a write proves that a guess was current. A write that landed unseen woke tasks that we were not told of.
+    if (result === CONFLICT || (result.run === guess && input.type !== "claim")) return CONFLICT;
+    return effort.uncertain
+      ? { ...result, woken: openTasks(result.run), released: result.run.bill.held !== undefined }
+      : result;
+  };
+  const committed = await persist(engine, (effort) => engine.changes.inTurn(key, () => attempt(effort)), until);
   if (committed?.released && input.type !== "wake") {
     await wakeWaiters(engine, key.tenant).catch((error: unknown) => {
       engine.log("warn", "Waiting runs were not woken. The sweeper will wake them.", {

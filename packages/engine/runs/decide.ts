@@ -1,4 +1,4 @@
-import { approvalId, approvalRoute } from "../../core/approvals.ts";
+import { APPROVAL_VALUES, approvalId, approvalRoute, openWaits } from "../../core/approvals.ts";
 import { childRunId } from "../../core/children.ts";
 import { START } from "../../core/cursor.ts";
 import { StepwellError } from "../../core/errors.ts";
@@ -37,19 +37,36 @@ async function isWanted(engine: Engine, run: Run): Promise<boolean> {
   return parent !== undefined && link?.directive.want === "run" && isWanted(engine, parent);
 }
 
-/** Decides an approval of a run or of one of its sub-runs. Of any number of decisions, exactly one is committed. */
-export async function decideApproval(engine: Engine, key: RunKey, id: string, answer: Answer): Promise<void> {
-  const notFound = new StepwellError(
+const approvalNotFound = ({ runId }: RunKey, id: string): StepwellError =>
+  new StepwellError(
     "not_found",
     "APPROVAL_NOT_FOUND",
-    `The run ${key.runId} has no approval ${id}. Its open ones are listed in \`approvals\`.`,
+    `The run ${runId} has no approval ${id}. Its open ones are listed in \`approvals\`.`,
   );
+
+/** The run of the tree that asked for an approval, and the approval's wait there. */
+async function askerOf(engine: Engine, key: RunKey, id: string): Promise<{ run: Run; wait: number }> {
   let run: Run | undefined = await requireRun(engine.table, key);
   const route = approvalRoute(id);
   const wait = route?.pop();
   for (const child of route ?? [])
     run = run && (await loadRun(engine.table, { ...key, runId: childRunId(run, child) }));
-  if (!run || wait === undefined) throw notFound;
+  if (!run || wait === undefined) throw approvalNotFound(key, id);
+  return { run, wait };
+}
+
+/** One of an open approval's values, whatever its size. */
+export async function approvalValue(engine: Engine, key: RunKey, id: string, name: string): Promise<Json> {
+  const { run, wait } = await askerOf(engine, key, id);
+  const request = openWaits(run).find((open) => open.id === wait)?.request;
+  const slot = request && "fields" in request && APPROVAL_VALUES.includes(name) && request.fields[name];
+  if (!slot) throw approvalNotFound(key, `${id} with a ${name}`);
+  return new LogReader(engine, run).read((values) => values.get(slot));
+}
+
+/** Decides an approval of a run or of one of its sub-runs. Of any number of decisions, exactly one is committed. */
+export async function decideApproval(engine: Engine, key: RunKey, id: string, answer: Answer): Promise<void> {
+  const { run, wait } = await askerOf(engine, key, id);
 
   try {
     if (await isWanted(engine, run)) {
@@ -64,7 +81,7 @@ export async function decideApproval(engine: Engine, key: RunKey, id: string, an
   // If the deadline has passed unnoticed, this puts the expiry in the log.
   const current = (await send(engine, run, { type: "tick" })) ?? run;
   const { asked, decision } = await history(engine, current, approvalId([wait]));
-  if (!asked) throw notFound;
+  if (!asked) throw approvalNotFound(key, id);
   if (decision?.approved === answer.approved) return;
   const fate = !decision
     ? "was closed when its run stopped"

@@ -51,14 +51,21 @@ async function* replay(engine: Engine, run: Run, { program }: Plan): AsyncGenera
   }
 }
 
-async function* jsonArray(items: AsyncIterable<unknown>): AsyncGenerator<string> {
+/** Each item is a value, or gives its own JSON in pieces. */
+async function* jsonArray(items: AsyncIterable<object | AsyncGenerator<string>>): AsyncGenerator<string> {
   let separator = "[";
   for await (const item of items) {
-    yield separator + JSON.stringify(item);
+    if (Symbol.asyncIterator in item) {
+      yield separator;
+      yield* item as AsyncGenerator<string>;
+    } else yield separator + JSON.stringify(item);
     separator = ",";
   }
   yield separator === "[" ? "[]" : "]";
 }
+
+/** An object's JSON, left open for more fields. */
+const opened = (fields: object): string => JSON.stringify(fields).slice(0, -1);
 
 /** The full result as pieces of one JSON text, with every tool result whole, whatever was pruned from prompts. */
 export async function* resultJson(engine: Engine, run: Run): AsyncGenerator<string> {
@@ -90,28 +97,28 @@ export async function* resultJson(engine: Engine, run: Run): AsyncGenerator<stri
     }
   }
 
-  async function* stepResults(): AsyncGenerator<object> {
-    for await (const one of replay(engine, run, plan)) {
-      if ("entry" in one) continue;
-      const { node, output, at, said, usage } = one;
-      const transcript: object[] = [];
-      for await (const item of items(said)) transcript.push(item);
-      const { steps: _, ...tokens } = showUsage(usage);
-      const completedAt = new Date(at).toISOString();
-      yield {
-        stepId: node.step.id,
-        stepIndex: node.index,
-        status: "completed",
-        output: await load(output),
-        transcript,
-        usage: tokens,
-        completedAt,
-      };
-    }
+  async function* stepResult({ node, output, at, said, usage }: Finished): AsyncGenerator<string> {
+    const { steps: _, ...tokens } = showUsage(usage);
+    const about = { stepId: node.step.id, stepIndex: node.index, status: "completed" };
+    yield `${opened({ ...about, output: await load(output), usage: tokens, completedAt: new Date(at).toISOString() })},"transcript":`;
+    yield* jsonArray(items(said));
+    yield "}";
+  }
+
+  async function* stepResults(): AsyncGenerator<AsyncGenerator<string>> {
+    for await (const one of replay(engine, run, plan)) if (!("entry" in one)) yield stepResult(one);
+  }
+
+  /** One variable at a time, since together they have no limit. */
+  async function* state(): AsyncGenerator<string> {
+    const slots = await log().read((values) => new Variables(values, plan, [run.root.scope]).all());
+    yield "{";
+    for (const [at, [name, slot]] of Object.entries(slots).entries())
+      yield `${at ? "," : ""}${JSON.stringify(name)}:${JSON.stringify(await load(slot))}`;
+    yield "}";
   }
 
   const output = await load(run.stop?.output);
-  const state = JSON.stringify(await log().read((values) => new Variables(values, plan, [run.root.scope]).state()));
   const { messages } = plan.settings;
   const head = {
     runId: run.runId,
@@ -127,7 +134,11 @@ export async function* resultJson(engine: Engine, run: Run): AsyncGenerator<stri
       (run.status === "completed" && output !== undefined ? [...messages, say("assistant", asText(output))] : messages),
     artifacts: [],
   };
-  yield `${JSON.stringify(head).slice(0, -1)},"state":${state},"variables":${state},"stepResults":`;
+  yield `${opened(head)},"state":`;
+  yield* state();
+  yield ',"variables":';
+  yield* state();
+  yield ',"stepResults":';
   yield* jsonArray(stepResults());
   yield ',"transcript":';
   yield* jsonArray(items(replay(engine, run, plan)));

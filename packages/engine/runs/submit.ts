@@ -6,9 +6,12 @@ import { openTasks } from "../../core/tasks.ts";
 import { type Balance, balanceOf, loadBalance, stepPrice } from "../billing/balance.ts";
 import type { Engine } from "../engine.ts";
 import { digest, randomId } from "../ids.ts";
+import type { Write } from "../ports.ts";
 import { prepare } from "../prepare.ts";
 import { loadRun } from "../store/records.ts";
-import { createRun, type Earlier, findEarlier } from "./create.ts";
+import { requireGrants } from "../tenants/grants.ts";
+import { DEFAULT_TENANT } from "../tenants/tenants.ts";
+import { createRun, type Found, findEarlier } from "./create.ts";
 import { startDrivers } from "./drivers.ts";
 
 export interface Submission {
@@ -23,10 +26,12 @@ export interface Submission {
   /** Makes the run a turn in a session. */
   session?: JsonObject;
   live?: boolean;
+  /** Gives writes that are made with the run's first, or throws to refuse it. */
+  alongside?(runId: string): Promise<Write[]>;
 }
 
 /** For a repeat, `stored` is the earlier run, unless that has been deleted. */
-type Submitted = { run: Run } | { earlier: Earlier; stored?: Run };
+type Submitted = { run: Run } | { earlier: Found; stored?: Run };
 
 /** Gives the balance of a prepaid tenant, which must cover one step. */
 export async function requireCredit({ table, host }: Engine, tenant: string): Promise<Balance | undefined> {
@@ -41,7 +46,11 @@ async function createUnlessRepeated(engine: Engine, submission: Submission): Pro
   const earlier = await findEarlier(engine, tenant, keys, request.runId);
   if (earlier) return { earlier };
 
-  const { settings, variables, budget } = await prepare(engine.host, request, unattended ? undefined : tenant);
+  const { settings, usesDeployed, variables, budget } = await prepare(engine.host, request, {
+    tenant: unattended ? undefined : tenant,
+    permit: (uses) => requireGrants(engine.table, tenant, uses),
+  });
+  const confidential = (usesDeployed && tenant !== DEFAULT_TENANT) || undefined;
   const stepMicroUsd = stepPrice(engine.host.config);
   const balance = unattended ? (await loadBalance(engine.table, tenant)).value : await requireCredit(engine, tenant);
   const runId = request.runId ?? `run_${randomId()}`;
@@ -50,8 +59,9 @@ async function createUnlessRepeated(engine: Engine, submission: Submission): Pro
   return createRun(
     engine,
     start,
-    { ...settings, origin, traceparent, session: submission.session, live: submission.live },
+    { ...settings, origin, traceparent, confidential, session: submission.session, live: submission.live },
     keys,
+    submission.alongside,
   );
 }
 
@@ -63,7 +73,7 @@ export async function submit(engine: Engine, submission: Submission): Promise<Su
   const { earlier } = submitted;
   const stored = await loadRun(engine.table, { tenant: submission.tenant, runId: earlier.runId });
   if (stored) await startDrivers(engine, stored, openTasks(stored));
-  return { earlier, stored };
+  return { earlier, stored: stored?.deleted ? undefined : stored };
 }
 
 /** As `submit`, but a repeat gives the first run, and must be the same request. */

@@ -1,25 +1,58 @@
 import { pendingApprovals } from "../../core/approvals.ts";
-import type { Run } from "../../core/run.ts";
+import { callbacksOwed } from "../../core/callbacks.ts";
+import { childRunId } from "../../core/children.ts";
+import { type CallInDoubt, childrenInDoubt, ownCallsInDoubt } from "../../core/doubts.ts";
+import type { JsonObject } from "../../core/json.ts";
+import { isActive, type Run } from "../../core/run.ts";
 import type { Engine } from "../engine.ts";
 import { type Approval, type RunView, showUsage } from "../http/views.ts";
 import { LogReader } from "../store/log.ts";
+import { loadRun } from "../store/records.ts";
 import { isShown, runUrl, type Showing } from "./events.ts";
 
 const iso = (time: number): string => new Date(time).toISOString();
+
+/** More than can be under way at once. The rest are the `call.abandoned` events of the runs that made them. */
+const MAX_CALLS_SHOWN = 128;
+
+/** The calls in doubt of a run and its sub-runs. Each run's record has its own. */
+async function callsInDoubt(engine: Engine, root: Run): Promise<CallInDoubt[] | undefined> {
+  const calls: CallInDoubt[] = [];
+  const gather = async (run: Run, isDropped: boolean): Promise<void> => {
+    const own = await new LogReader(engine, run).read((values) => ownCallsInDoubt(values, run));
+    calls.push(...own.map((call) => (isDropped ? { ...call, abandoned: true } : call)));
+    for (const id of childrenInDoubt(run)) {
+      const child =
+        calls.length < MAX_CALLS_SHOWN && (await loadRun(engine.table, { ...run, runId: childRunId(run, id) }));
+      if (child) await gather(child, isDropped || !run.children.some((link) => link.id === id && link.owner));
+    }
+  };
+  await gather(root, false);
+  const shown = calls.filter(({ abandoned }) => abandoned || !isActive(root.status)).slice(0, MAX_CALLS_SHOWN);
+  return shown.length || root.stopReason === "cancelled" || root.stopReason === "timeout" ? shown : undefined;
+}
+
+function showApproval(url: string, { omitted = [], ...approval }: JsonObject): Approval {
+  const urls = (omitted as string[]).map((name) => [`${name}Url`, `${url}/approvals/${approval.id}/${name}`]);
+  return { ...approval, ...Object.fromEntries(urls) };
+}
 
 export async function showRun(engine: Engine, run: Run, { origin, maxBytes }: Showing): Promise<RunView> {
   const { runId, agent, status, stopReason, usage, budget, cursor } = run;
   const { output, error } = (stopReason && run.stop) || {};
   const shown = output && isShown(output, maxBytes) ? output : undefined;
+  const url = runUrl(origin, run);
   const loaded = await new LogReader(engine, run).read((values) => ({
     output: shown && values.get(shown),
-    approvals: pendingApprovals(values, run) as Approval[],
+    approvals: pendingApprovals(values, run).map((approval) => showApproval(url, approval)),
     metadata: run.metadata && (values.get(run.metadata) as RunView["metadata"]),
   }));
   return {
     ...{ runId, agent, parentRunId: run.parent?.runId, status, stopReason, error },
     ...loaded,
-    outputUrl: output && !shown ? `${runUrl(origin, run)}/output` : undefined,
+    outputUrl: output && !shown ? `${url}/output` : undefined,
+    callsInDoubt: await callsInDoubt(engine, run),
+    callbacksOwed: callbacksOwed(run),
     usage: showUsage(usage),
     chargedMicroUsd: usage.steps * run.bill.stepMicroUsd,
     budget: budget && {

@@ -1,3 +1,4 @@
+import { Capacity, Share } from "../capacity.ts";
 import type { Sandbox } from "../ports.ts";
 import { supervise } from "./supervise.ts";
 
@@ -6,18 +7,14 @@ const MAX_PROCESSES = 8;
 
 /** Each request gets a fresh process, which alone loads an interpreter. An abort kills it and rejects. */
 export function createSandbox(): Sandbox {
-  const waiting: (() => void)[] = [];
-  let free = MAX_PROCESSES;
-
-  return async (request, signal) => {
-    if (free > 0) free--;
-    else await new Promise<void>((resolve) => waiting.push(resolve));
+  const processes = new Capacity(MAX_PROCESSES);
+  return async (request, signal, inQueue) => {
+    const place = new Share(processes, signal, inQueue);
     try {
+      await place.hold(1);
       return await supervise(request, signal);
     } finally {
-      const next = waiting.shift();
-      if (next) next();
-      else free++;
+      place.release();
     }
   };
 }

@@ -6,11 +6,13 @@ import { type Context, type Reduction, reduce } from "../../core/reduce.ts";
 import type { Run, Task } from "../../core/run.ts";
 import { type Balance, freeOf, loadBalance } from "../billing/balance.ts";
 import { ledgerWrites } from "../billing/ledger.ts";
+import { Share } from "../capacity.ts";
 import type { Engine } from "../engine.ts";
 import type { Write } from "../ports.ts";
 import { prepareCommit } from "./commits.ts";
 import { CONFLICT, type Document, untilWritten } from "./documents.ts";
 import { type LogReader, remember } from "./log.ts";
+import { patiently } from "./patience.ts";
 import { recordWrite } from "./records.ts";
 
 export interface Committed {
@@ -25,18 +27,15 @@ export interface Committed {
 /** What the tries at one commit have in common. */
 export interface Effort {
   tries: number;
+  conflicts: number;
   /** A write threw, so it may have landed. */
   uncertain: boolean;
   uploaded: Set<string>;
+  memory: Share;
 }
 
 /** After this many lost races, a commit stops trying to post to the ledger as well. */
 const POSTING_TRIES = 4;
-const MAX_STORE_ERRORS = 3;
-
-/** A write that threw and may have landed. */
-class Uncertain extends Error {}
-
 function reduceOrFault(run: Run, input: Input, context: Context): Reduction {
   try {
     return reduce(run, input, context);
@@ -47,6 +46,19 @@ function reduceOrFault(run: Run, input: Input, context: Context): Reduction {
       `The run cannot be moved on (${messageOf(error)}). Please report this.`,
     );
   }
+}
+
+/** A reduction for which there is no memory is dropped here, so that nothing keeps it alive during the wait. */
+function reduceIfRoom(
+  run: Run,
+  input: Input,
+  context: Context,
+  memory: Share,
+): Reduction | { type: "no room"; bytes: number } {
+  const reduction = reduceOrFault(run, input, context);
+  return "bytes" in reduction && !memory.tryHold(reduction.bytes)
+    ? { type: "no room", bytes: reduction.bytes }
+    : reduction;
 }
 
 /** One try at reducing and writing. `extra` is written in the same transaction. */
@@ -60,10 +72,15 @@ export async function tryCommit(
   extra: Write[] = [],
 ): Promise<Committed | typeof CONFLICT> {
   let balance: Document<Balance | undefined> | undefined;
-  let funds: Funds = effort.tries >= POSTING_TRIES ? "busy" : undefined;
+  let funds: Funds = effort.conflicts >= POSTING_TRIES ? "busy" : undefined;
   for (;;) {
-    const reduction = reduceOrFault(before, input, { plan, stored: log, funds, now: engine.clock.now() });
+    const context = { plan, stored: log, funds, now: engine.clock.now() };
+    const reduction = reduceIfRoom(before, input, context, effort.memory);
     switch (reduction.type) {
+      case "no room":
+        log.forget();
+        await effort.memory.hold(reduction.bytes);
+        continue;
       case "rejected":
         throw reduction.error;
       case "unchanged":
@@ -78,13 +95,14 @@ export async function tryCommit(
     }
     const { run, addition, posting, woken } = reduction;
     const logged = addition.events.length
-      ? await prepareCommit(engine.blobs, before.cursor, run, addition, effort.uploaded)
+      ? await prepareCommit(engine.blobs, before.cursor, reduction, effort.uploaded)
       : undefined;
     const ledger = posting ? await ledgerWrites(engine, run, posting, balance) : [];
     const written = await engine.table
       .write([recordWrite(run), ...(logged ? [logged.write] : []), ...ledger, ...extra])
       .catch((error: unknown) => {
-        throw error instanceof StepwellError && error.kind === "invalid" ? error : new Uncertain("", { cause: error });
+        effort.uncertain = true;
+        throw error;
       });
     if (!written) return CONFLICT;
     if (logged) remember(engine, run.uid, logged.commit, logged.size);
@@ -108,21 +126,26 @@ export async function tryCommit(
   }
 }
 
-/** Repeats after a conflict. After a write that threw it reloads and looks, which is safe because inputs are idempotent. */
-export function persist<T>(engine: Engine, attempt: (effort: Effort) => Promise<T | typeof CONFLICT>): Promise<T> {
-  const effort: Effort = { tries: 0, uncertain: false, uploaded: new Set() };
-  let errors = 0;
-  return untilWritten(engine, async (tries) => {
-    effort.tries = tries;
+/**
+ * Repeats after a conflict, and until `until` after an error. After a write that threw it reloads and looks, which is
+ * safe because inputs are idempotent.
+ */
+export function persist<T>(
+  engine: Engine,
+  attempt: (effort: Effort) => Promise<T | typeof CONFLICT>,
+  until?: number,
+): Promise<T> {
+  const memory = new Share(engine.memory.commits);
+  const effort: Effort = { tries: 0, conflicts: 0, uncertain: false, uploaded: new Set(), memory };
+  const once = async (): Promise<T | typeof CONFLICT> => {
     try {
-      return await attempt(effort);
-    } catch (error) {
-      const uncertain = error instanceof Uncertain;
-      // One throttled read must not cost the result of a task that has run.
-      if (!uncertain && !(error instanceof StepwellError && error.kind === "unavailable")) throw error;
-      if (++errors >= MAX_STORE_ERRORS) throw uncertain ? error.cause : error;
-      effort.uncertain ||= uncertain;
-      return CONFLICT;
+      const result = await attempt(effort);
+      if (result === CONFLICT) effort.conflicts += 1;
+      return result;
+    } finally {
+      effort.tries += 1;
+      memory.release();
     }
-  });
+  };
+  return patiently(engine, () => untilWritten(engine, once), until);
 }

@@ -70,8 +70,7 @@ export async function readBlob(blobs: Blobs, uid: string, name: string): Promise
 export async function prepareCommit(
   blobs: Blobs,
   after: Cursor,
-  run: Run,
-  addition: Addition,
+  { run, addition, bytes }: { run: Run; addition: Addition; bytes: number },
   uploaded: Set<string>,
 ): Promise<{ write: Write; commit: Commit; size: number }> {
   const upload = async (text: string): Promise<string> => {
@@ -93,16 +92,14 @@ export async function prepareCommit(
       blobs: commit.blobs,
     } satisfies Body);
   };
-  let data = encode();
-  if (data.length > ITEM_VALUE_BYTES) {
-    for (const [index, value] of addition.values.entries()) {
-      const text = JSON.stringify(value);
-      if (text.length <= ITEM_VALUE_BYTES) continue;
-      commit.blobs = { ...commit.blobs, [index]: await upload(text) };
-      commit.values[index] = null;
-    }
-    data = encode();
+  // `bytes` is never too low, and spares the usual small commit a look at each value.
+  for (const [index, value] of bytes > ITEM_VALUE_BYTES ? addition.values.entries() : []) {
+    const text = JSON.stringify(value);
+    if (text.length <= ITEM_VALUE_BYTES) continue;
+    commit.blobs = { ...commit.blobs, [index]: await upload(text) };
+    commit.values[index] = null;
   }
+  let data = encode();
   const size = data.length;
   if (Buffer.byteLength(data) > MAX_ITEM_BYTES) data = JSON.stringify({ blob: await upload(data) });
   return { write: { put: { data, version: 1, ...commitKey(run.uid, after) } }, commit, size };

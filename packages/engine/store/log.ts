@@ -2,7 +2,18 @@ import { type Cursor, compareCursors, formatCursor, parseCursor, START } from ".
 import type { Json } from "../../core/json.ts";
 import { compile, type Plan, type Settings } from "../../core/program.ts";
 import type { Run } from "../../core/run.ts";
-import { type List, Missing, type Need, type Position, type Ref, type Stored, Values } from "../../core/values.ts";
+import {
+  type List,
+  Missing,
+  type Need,
+  type Position,
+  type Ref,
+  type Search,
+  type Stored,
+  Values,
+} from "../../core/values.ts";
+import type { Share } from "../capacity.ts";
+import { TOO_SLOW, withinDeadline } from "../deadline.ts";
 import type { Engine } from "../engine.ts";
 import type { Item } from "../ports.ts";
 import { type Commit, commitKey, logPartition, partMissing, readBlob, readCommit } from "./commits.ts";
@@ -14,14 +25,28 @@ export function remember(engine: Engine, uid: string, commit: Commit, size: numb
   engine.stored.set(`${uid}/${formatCursor(commit.after)}`, commit, { size });
 }
 
+function findAll({ matches, text }: Search): boolean[] {
+  let lower: string | undefined;
+  return matches.map((match) => {
+    if (typeof match !== "string") return new RegExp(match.pattern, match.flags).test(text);
+    lower ??= text.toLowerCase();
+    return lower.includes(match.toLowerCase());
+  });
+}
+
 /** Reads one run's log, as far as the record that it was made with. It keeps what it has loaded, so keep it briefly. */
 export class LogReader implements Stored {
   readonly #engine: Engine;
   readonly #run: Run;
   readonly #values = new Map<Ref, Json>();
   readonly #lists = new Map<string, Json[]>();
+  readonly #searches: (Search & { found: boolean[] | "too slow" })[] = [];
+  readonly #blobs: Promise<Json>[] = [];
+  readonly #memory: Share | undefined;
 
-  constructor(engine: Engine, run: Run) {
+  /** With `memory`, a read of large values first waits for room. */
+  constructor(engine: Engine, run: Run, memory?: Share) {
+    this.#memory = memory;
     this.#engine = engine;
     this.#run = run;
   }
@@ -39,11 +64,22 @@ export class LogReader implements Stored {
     return this.#lists.get(`${list.list}/${list.to}`);
   }
 
+  found({ matches, text }: Search): boolean[] | "too slow" | undefined {
+    return this.#searches.find((one) => one.text === text && JSON.stringify(one.matches) === JSON.stringify(matches))
+      ?.found;
+  }
+
+  /** Lets go of the values that it has loaded. */
+  forget(): void {
+    this.#values.clear();
+    this.#blobs.length = 0;
+  }
+
   async load(needs: Need[]): Promise<void> {
     const indexes = new Map<Position, Set<number>>();
     for (const need of needs) {
       if (typeof need !== "string") {
-        await this.#loadList(need);
+        await ("list" in need ? this.#loadList(need) : this.#search(need));
         continue;
       }
       const [position = "", index] = need.split("/");
@@ -58,12 +94,26 @@ export class LogReader implements Stored {
   /** Runs a pure read, loading whatever it turns out to need. */
   async read<T>(pure: (values: Values) => T): Promise<T> {
     for (;;) {
-      try {
-        return pure(new Values(this));
-      } catch (error) {
-        if (!(error instanceof Missing)) throw error;
-        await this.load(error.needs);
+      const tried = this.#try(pure);
+      if ("result" in tried) return tried.result;
+      if (!this.#memory || this.#memory.tryHold(tried.bytes)) {
+        await this.load(tried.needs);
+      } else {
+        this.forget();
+        await this.#memory.hold(tried.bytes);
       }
+    }
+  }
+
+  /** A result for which there is no room is dropped here, and made again after the wait. */
+  #try<T>(pure: (values: Values) => T): { result: T } | Missing {
+    const values = new Values(this);
+    try {
+      const result = pure(values);
+      return !this.#memory || this.#memory.tryHold(values.bytes) ? { result } : new Missing([], values.bytes);
+    } catch (error) {
+      if (error instanceof Missing) return error;
+      throw error;
     }
   }
 
@@ -128,10 +178,28 @@ export class LogReader implements Stored {
   async #valueIn({ values, blobs }: Commit, index: number): Promise<Json> {
     const name = blobs?.[index];
     if (name === undefined) return values[index] ?? null;
-    const text = await readBlob(this.#engine.blobs, this.#run.uid, name);
-    const value = JSON.parse(text) as Json;
-    this.#engine.stored.set(`${this.#run.uid}/${name}`, [value], { size: text.length });
-    return value;
+    const { blobs: store, stored, shared } = this.#engine;
+    const key = `${this.#run.uid}/${name}`;
+    const fetch = async (): Promise<Json> => {
+      try {
+        const text = await readBlob(store, this.#run.uid, name);
+        const value = JSON.parse(text) as Json;
+        if (stored.set(key, [value], { size: text.length }).has(key)) shared.delete(key);
+        return value;
+      } catch (error) {
+        shared.delete(key);
+        throw error;
+      }
+    };
+    const loading = shared.get(key)?.deref() ?? fetch();
+    shared.set(key, new WeakRef(loading));
+    this.#blobs.push(loading);
+    return loading;
+  }
+
+  async #search(search: Search): Promise<void> {
+    const found = await withinDeadline(() => findAll(search), search.text.length);
+    this.#searches.push({ ...search, found: found === TOO_SLOW ? "too slow" : found });
   }
 
   async #loadList({ list, from, to }: List): Promise<void> {

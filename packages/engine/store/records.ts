@@ -1,8 +1,9 @@
 import { StepwellError } from "../../core/errors.ts";
-import { FORMAT, isActive, type Run, type Status } from "../../core/run.ts";
+import { isActive, type Run, type Status } from "../../core/run.ts";
 import { pad } from "../ids.ts";
-import type { Key, Table, Write } from "../ports.ts";
+import type { Item, Key, Table, Write } from "../ports.ts";
 import { put } from "./documents.ts";
+import { migrate } from "./migrations/index.ts";
 
 /** With `uid`, a later run that has taken over the id does not count. */
 export type RunKey = Pick<Run, "tenant" | "runId"> & { uid?: string };
@@ -13,15 +14,15 @@ export const recordKey = ({ tenant, runId }: RunKey): Key => ({ pk: `run#${tenan
 export const listKey = (tenant: string, status: Status): string =>
   `runs#${tenant}#${isActive(status) ? "running" : status}`;
 
-/** Gives a run that is being deleted too. */
+export const parseRecord = ({ data }: Item): Run => migrate(JSON.parse(data) as Run);
+
+/** Gives a run that is being erased too. */
 export async function readRecord(table: Table, key: Key): Promise<Run | undefined> {
   const item = await table.get(key);
-  const run = item && (JSON.parse(item.data) as Run);
-  if (!run || run.format <= FORMAT) return run;
-  const message = `The run ${run.runId} is stored in format ${run.format}, and this version of Stepwell reads up to ${FORMAT}. Upgrade Stepwell.`;
-  throw new StepwellError("conflict", "FORMAT_TOO_NEW", message);
+  return item && parseRecord(item);
 }
 
+/** Gives a deleted run too, for as long as it has callbacks to send. */
 export async function loadRun(table: Table, key: RunKey): Promise<Run | undefined> {
   const run = await readRecord(table, recordKey(key));
   return run?.deleting ? undefined : run;
@@ -36,7 +37,7 @@ export const runNotFound = (runId: string): StepwellError =>
 
 export async function requireRun(table: Table, key: RunKey): Promise<Run> {
   const run = await loadRun(table, key);
-  if (!run) throw runNotFound(key.runId);
+  if (!run || run.deleted) throw runNotFound(key.runId);
   return run;
 }
 
@@ -44,7 +45,7 @@ export async function requireRun(table: Table, key: RunKey): Promise<Run> {
 export const itemVersion = ({ uid, version }: Run): number => Number.parseInt(uid.slice(0, 10), 16) + version;
 
 export function recordWrite(run: Run): Write {
-  const listed = run.deleting
+  const listed = run.deleted
     ? undefined
     : { pk: listKey(run.tenant, run.status), sk: `${pad(run.createdAt, 14)}#${run.runId}` };
   const write = put(recordKey(run), run, itemVersion(run) - 1, { dueAt: run.dueAt, listed });

@@ -4,6 +4,7 @@ import type { Chore, Owner, Run, Task, Work } from "../../core/run.ts";
 import type { Engine } from "../engine.ts";
 import type { ModelReply, ModelRequest } from "../models/model.ts";
 import type { LogReader } from "../store/log.ts";
+import type { Timer } from "./timer.ts";
 
 /** One attempt at one task. `signal` aborts when its time is up or its lease is gone. */
 export interface Assignment<Kind extends (Work | Chore)["kind"] = (Work | Chore)["kind"]> {
@@ -13,6 +14,7 @@ export interface Assignment<Kind extends (Work | Chore)["kind"] = (Work | Chore)
   log: LogReader;
   task: Task<Extract<Work | Chore, { kind: Kind }>> & (Kind extends Work["kind"] ? { owner: Owner } : unknown);
   signal: AbortSignal;
+  timer: Timer;
   /** Given when the worker holds a live conversation, whose connection then answers for the model. */
   held?: Pick<ModelRequest, "onDelta"> & { respond(request: ModelRequest): Promise<ModelReply> };
 }

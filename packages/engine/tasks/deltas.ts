@@ -1,14 +1,15 @@
-import type { Deltas } from "../../core/inputs.ts";
+import type { Batch, Deltas } from "../../core/inputs.ts";
 import type { Delta } from "../models/model.ts";
 import { send } from "../runs/apply.ts";
+import { concealer } from "../secrets.ts";
 import type { Assignment } from "./assignment.ts";
 
 const INTERVAL_MS = 250;
 
 export interface DeltaStream {
   add(delta: Delta): void;
-  /** Gives what has not been committed, which rides with the result. */
-  end(): Promise<Deltas>;
+  /** Gives what is not known to be committed, which rides with the result. */
+  end(): Promise<Batch[]>;
 }
 
 /**
@@ -24,7 +25,8 @@ export function streamDeltas({ engine, run, task }: Assignment<"model">): DeltaS
   let pump: Promise<void> | undefined;
 
   async function commit(): Promise<number> {
-    const current = await send(engine, run, { type: "progress", token, batch, deltas: sending });
+    // One try at a time, so that the result never waits behind a batch.
+    const current = await send({ ...engine, patienceMs: 0 }, run, { type: "progress", token, batch, deltas: sending });
     sending = [];
     batch += 1;
     return current?.tasks.filter(({ job, lease }) => lease && job.kind === "model").length || 1;
@@ -39,19 +41,28 @@ export function streamDeltas({ engine, run, task }: Assignment<"model">): DeltaS
     pump = undefined;
   }
 
+  function queue({ kind, text }: Delta): void {
+    if (!text) return;
+    const last = waiting.at(-1);
+    if (last?.kind === kind) last.text += text;
+    else waiting.push({ kind, text });
+  }
+
+  const screens = { reasoning: concealer(engine.host), text: concealer(engine.host) };
   return {
     add({ kind, text }) {
-      if (!text || ended.signal.aborted) return;
-      const last = waiting.at(-1);
-      if (last?.kind === kind) last.text += text;
-      else waiting.push({ kind, text });
-      pump ??= drain();
+      if (ended.signal.aborted) return;
+      queue({ kind, text: screens[kind].pass(text) });
+      if (waiting.length) pump ??= drain();
     },
     async end() {
       ended.abort();
+      for (const kind of ["reasoning", "text"] as const) queue({ kind, text: screens[kind].rest() });
       await pump;
-      if (sending.length) await commit();
-      return waiting;
+      return [
+        { batch, deltas: sending },
+        { batch: batch + 1, deltas: waiting },
+      ];
     },
   };
 }

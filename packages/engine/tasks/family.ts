@@ -1,10 +1,13 @@
 import { pendingApprovals } from "../../core/approvals.ts";
 import { bindInputs, withGoal } from "../../core/bind.ts";
 import { childRunId, type Launch, manifestOf } from "../../core/children.ts";
+import { childrenInDoubt, openDoubts } from "../../core/doubts.ts";
 import { invalid } from "../../core/errors.ts";
 import type { Order, Report } from "../../core/inputs.ts";
 import type { Settings } from "../../core/program.ts";
 import { type Child, isBusy, type Resolution, type Run } from "../../core/run.ts";
+import { tallyOf, treeTally } from "../../core/tree-limits.ts";
+import type { Values } from "../../core/values.ts";
 import type { Engine } from "../engine.ts";
 import { failOnFault, send } from "../runs/apply.ts";
 import { createRun } from "../runs/create.ts";
@@ -13,11 +16,23 @@ import { loadRun, type RunKey } from "../store/records.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
 import type { Assignment, Performer } from "./assignment.ts";
 
+/** A parent keeps the approvals of up to 64 children. It shows larger values by their URL. */
+const REPORTED = { eachBytes: 256 * 1024, allBytes: 256 * 1024 };
+
+function doubtsOf(run: Run, values: Values): string[] | undefined {
+  const open = openDoubts({ run, values });
+  return open.length || run.abandoned || childrenInDoubt(run).length ? open : undefined;
+}
+
 /** Tells the parent how this run stands, and gives the parent. A parent ignores any report older than its last. */
-export async function reportToParent(engine: Engine, run: Run): Promise<Run | undefined> {
+export async function reportToParent(
+  engine: Engine,
+  run: Run,
+  log = new LogReader(engine, run),
+): Promise<Run | undefined> {
   const { tenant, parent, status, stopReason, stop, usage } = run;
   if (!parent) return undefined;
-  const report = await new LogReader(engine, run).read(
+  const report = await log.read(
     (values): Report => ({
       child: parent.child,
       serial: parent.serial,
@@ -28,7 +43,9 @@ export async function reportToParent(engine: Engine, run: Run): Promise<Run | un
       usage,
       error: stop?.error,
       output: stop?.output && values.get(stop.output),
-      approvals: pendingApprovals(values, run),
+      tally: tallyOf(run),
+      approvals: pendingApprovals(values, run, REPORTED),
+      doubts: doubtsOf(run, values),
     }),
   );
   return send(engine, { tenant, runId: parent.runId }, { type: "report", uid: parent.uid, report });
@@ -41,9 +58,9 @@ const orFail = <T>(engine: Engine, parent: RunKey, message: Promise<T>): Promise
     throw error;
   });
 
-export const report: Performer<"report"> = async ({ engine, run }) => {
+export const report: Performer<"report"> = async ({ engine, run, log }) => {
   const { runId = "", uid } = run.parent ?? {};
-  await orFail(engine, { tenant: run.tenant, runId, uid }, reportToParent(engine, run));
+  await orFail(engine, { tenant: run.tenant, runId, uid }, reportToParent(engine, run, log));
   return { type: "told", mark: run.version };
 };
 
@@ -56,10 +73,10 @@ async function startChild(
   const manifest = withGoal(manifestOf(plan, launch), launch);
   const bound = bindInputs(manifest, launch);
   if ("issues" in bound) throw invalid(bound.code, bound.issues);
-  const { agents, profiles, width, stream, policy, traced, origin, forbiddenTools = [] } = plan.settings;
+  const { agents, profiles, width, stream, policy, traced, origin, confidential, forbiddenTools = [] } = plan.settings;
   const caller = child.owner && plan.program.nodes[child.owner.step]?.step;
   const settings: Settings = {
-    ...{ manifest, agents, profiles, width, stream, policy, traced, origin },
+    ...{ manifest, agents, profiles, width, stream, policy, traced, origin, confidential },
     traceparent: traceparentOf(run, plan.settings, `child ${childRunId(run, child.id)}`),
     messages: bound.messages,
     compaction: bound.compaction,
@@ -67,7 +84,16 @@ async function startChild(
     timeoutMs: plan.settings.timeoutMs,
   };
   const { tenant, runId, uid, agent, bill, parent: above } = run;
-  const parent = { runId, uid, child: child.id, depth: (above?.depth ?? 0) + 1, root: above?.root ?? { runId, agent } };
+  const root = above?.root ?? { runId, uid, agent };
+  const parent = {
+    runId,
+    uid,
+    child: child.id,
+    depth: (above?.depth ?? 0) + 1,
+    root,
+    width: child.width,
+    spent: treeTally(run),
+  };
   const price = { stepMicroUsd: bill.stepMicroUsd, prepaid: bill.held !== undefined };
   const id = childRunId(run, child.id);
   const start = { tenant, runId: id, variables: bound.variables, deadline: run.deadline, parent, order, ...price };

@@ -12,6 +12,7 @@ import { BYTES_PER_TOKEN } from "../context/size.ts";
 import { readableBytes, summaryRequest } from "../context/summary.ts";
 import { compileSchema } from "../json-schema.ts";
 import type { Model, ModelOutcome, ModelReply, ModelRequest } from "../models/model.ts";
+import { replyTooLarge } from "../models/reply-size.ts";
 import { resolveModel } from "../models/resolve.ts";
 import { type Catalog, catalogFor, unavailableTools } from "../tools/catalog.ts";
 import { vetCalls } from "../tools/vet.ts";
@@ -48,7 +49,7 @@ async function checkAnswer(schema: JsonObject, text: string): Promise<Pick<Reply
   const problem =
     parsed === undefined
       ? `it is not JSON of at most ${LIMITS.manifestDepth} levels`
-      : (await compileSchema(schema))(parsed);
+      : await (await compileSchema(schema))(parsed);
   return problem === undefined ? { parsed } : { problem };
 }
 
@@ -161,10 +162,7 @@ export async function callModel(assignment: Assignment<"model">, hooks?: ModelHo
 
   const reply = replyOf(model, messages, outcome.reply);
   const text = textOf(reply.content);
-  if (Buffer.byteLength(text) > LIMITS.valueBytes)
-    return failed(
-      failure("VALUE_TOO_LARGE", "The answer is larger than the limit of 32 MB for one value. Set maxOutputTokens."),
-    );
+  if (Buffer.byteLength(text) > LIMITS.valueBytes) throw replyTooLarge();
   reply.notices = notices;
   if (!stage && callsOf(reply.content).length)
     Object.assign(reply, await vetCalls(assignment, step, catalog, transcript.effects, outcome.reply));

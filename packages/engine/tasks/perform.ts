@@ -1,15 +1,21 @@
+import { isIrreversible } from "../../core/doubts.ts";
 import { failure, failureOf } from "../../core/errors.ts";
-import type { Outcome } from "../../core/inputs.ts";
+import type { Claimant, Outcome } from "../../core/inputs.ts";
 import type { Chore, Run, Task, Work } from "../../core/run.ts";
 import { deliverCallbacks } from "../callbacks/deliver.ts";
+import { Share } from "../capacity.ts";
 import type { Engine } from "../engine.ts";
-import { send } from "../runs/apply.ts";
+import { apply, send } from "../runs/apply.ts";
+import { withoutSecrets } from "../secrets.ts";
 import type { Watch } from "../store/changes.ts";
+import type { Committed } from "../store/commit.ts";
 import { LogReader } from "../store/log.ts";
+import { patiently } from "../store/patience.ts";
 import type { Assignment, Performer } from "./assignment.ts";
 import { runCode } from "./code.ts";
 import { directChild, report } from "./family.ts";
 import { callModel } from "./model.ts";
+import { Timer } from "./timer.ts";
 import { callTool } from "./tool.ts";
 import { callWebhook } from "./webhook.ts";
 
@@ -39,27 +45,25 @@ const performerOf = (kind: Kind, { session }: Run): Performer<Kind> =>
 /** How often a worker looks for a cancel that another process has committed. */
 const POLL_MS = 1000;
 
-/** The sandbox keeps the code's own time, which does not count its start. */
-const SANDBOX_START_MS = 18_000;
-
-function timedOut({ job, timeoutMs }: Task): Outcome {
-  if (job.kind === "tool") {
-    const doubt = job.once ? " It may or may not have acted, so do not repeat it." : "";
-    return { type: "result", error: failure("TOOL_TIMEOUT", `The tool timed out after ${timeoutMs} ms.${doubt}`) };
-  }
+function timedOut({ plan, task, timer }: Assignment): Outcome {
+  const { job, timeoutMs } = task;
+  if (timer.acted && isIrreversible(plan, task))
+    return { type: "unknown", cause: `The call timed out after ${timeoutMs} ms.` };
+  if (timer.acted && job.kind === "tool")
+    return { type: "result", error: failure("TOOL_TIMEOUT", `The tool timed out after ${timeoutMs} ms.`) };
   const setting = job.kind === "model" ? "limits.providerTimeoutMs" : "timeoutMs";
   const message = `The ${job.kind} call timed out after ${timeoutMs} ms. Raise ${setting} if it needs longer.`;
   return { type: "failed", error: { code: `${job.kind.toUpperCase()}_TIMEOUT`, message, retryable: true } };
 }
 
 /** Resolves when the worker must give up: with an outcome when its time is up, with none when the task is no longer its own. */
-async function supervise(engine: Engine, watch: Watch, claimed: Run, task: Task): Promise<Outcome | undefined> {
+async function supervise(assignment: Assignment, watch: Watch): Promise<Outcome | undefined> {
+  const { engine, run: claimed, task, timer } = assignment;
   const { clock } = engine;
-  const end = clock.now() + task.timeoutMs + (task.job.kind === "code" ? SANDBOX_START_MS : 0);
   for (let run: Run | undefined = claimed; run?.tasks.some(({ lease }) => lease?.token === task.lease?.token); ) {
-    const now = clock.now();
+    const [now, { end }] = [clock.now(), timer];
     const deadline: number = run.deadline ?? Number.POSITIVE_INFINITY;
-    if (now >= end && now < deadline) return timedOut(task);
+    if (now >= end && now < deadline) return timedOut(assignment);
     const last: Run = run;
     const looked: Promise<Run | undefined> =
       now >= deadline ? send(engine, run, { type: "tick" }) : watch.next(Math.min(POLL_MS, end - now, deadline - now));
@@ -70,16 +74,8 @@ async function supervise(engine: Engine, watch: Watch, claimed: Run, task: Task)
 }
 
 /** Does a task's I/O. Undefined means that there is nothing to settle, because the lease is gone. */
-export async function perform(
-  engine: Engine,
-  run: Run,
-  task: Task,
-  held?: Assignment["held"],
-): Promise<Outcome | undefined> {
-  const log = new LogReader(engine, run);
-  const plan = await log.plan();
-  const control = new AbortController();
-  const { signal } = control;
+async function outcomeOf(assignment: Assignment, control: AbortController): Promise<Outcome | undefined> {
+  const { engine, run, task, signal } = assignment;
   const watch = engine.changes.watch(engine, run);
   signal.addEventListener("abort", watch.close);
   engine.working.add(control);
@@ -87,18 +83,58 @@ export async function perform(
   const work = performerOf(
     task.job.kind,
     run,
-  )({ engine, run, plan, log, task, signal, held } as Assignment)
+  )(assignment)
     .catch((error: unknown): Outcome => ({ type: "failed", error: failureOf(error) }))
     .then((outcome) => {
       finished = true;
-      return signal.aborted ? undefined : outcome;
+      return signal.aborted ? undefined : withoutSecrets(engine.host, outcome);
     });
   try {
     // A tool that ignores its signal is left behind rather than waited for.
-    return await Promise.race([work, supervise(engine, watch, run, task)]);
+    return await Promise.race([work, supervise(assignment, watch)]);
   } finally {
     if (!finished) control.abort();
     watch.close();
     engine.working.delete(control);
+  }
+}
+
+export interface Performing {
+  held?: Assignment["held"];
+  /** Who claims the next model call in the settle's commit, if anyone. */
+  next?(): Claimant | undefined;
+}
+
+/**
+ * Performs a task that has been claimed, and settles it. The result is offered to the store until the lease ends.
+ * Undefined when the lease or the run is gone. The caller must see to drivers for the woken tasks.
+ */
+export async function perform(
+  engine: Engine,
+  run: Run,
+  task: Task,
+  { held, next }: Performing = {},
+): Promise<Committed | undefined> {
+  const control = new AbortController();
+  const { signal } = control;
+  const plan = await patiently(engine, () => new LogReader(engine, run).plan(), task.lease?.until);
+  const timer = new Timer(engine, run, task);
+  const memory = new Share(engine.memory.tasks, signal, timer.inQueue);
+  const log = new LogReader(engine, run, memory);
+  const settled = outcomeOf({ engine, run, plan, log, task, signal, timer, held } as Assignment, control).then(
+    (outcome) => {
+      if (!outcome) return undefined;
+      const alone = run.tasks.length === 1 && outcome.type === "reply" && !outcome.rest;
+      const input = { type: "settle", token: task.lease?.token ?? "", outcome, next: next?.() } as const;
+      const until = Math.max(timer.leaseEnd, engine.clock.now() + engine.patienceMs);
+      return apply(engine, run, input, { known: alone ? run : undefined, until });
+    },
+  );
+  if (isIrreversible(plan, task)) engine.irreversible.add(settled);
+  try {
+    return await settled;
+  } finally {
+    memory.release();
+    engine.irreversible.delete(settled);
   }
 }

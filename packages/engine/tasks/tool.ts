@@ -1,35 +1,33 @@
-import { failure, messageOf, StepwellError } from "../../core/errors.ts";
+import { failure, messageOf } from "../../core/errors.ts";
 import type { Outcome } from "../../core/inputs.ts";
-import type { Json, JsonObject } from "../../core/json.ts";
+import { exactJson, type Json, type JsonObject } from "../../core/json.ts";
 import { LIMITS } from "../../core/limits.ts";
+import { mask } from "../../core/mask.ts";
 import { nodeAt } from "../../core/program.ts";
 import { checkShape } from "../../core/schema/parse.ts";
-import type { Call } from "../../core/steps/prompt/calls.ts";
+import { type Call, maskFieldsOf } from "../../core/steps/prompt/calls.ts";
+import { idempotencyKeyOf } from "../../core/tasks.ts";
+import { barRepeat, isBarred, notRepeated } from "../runs/effects.ts";
+import { withoutSecrets } from "../secrets.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
-import { notDeployed, offerOf, parseInput, toolsNamed } from "../tools/catalog.ts";
-import { mask, readsMasked } from "../tools/policy.ts";
+import { hostNameOf, notDeployed, offerOf, parseInput, toolsNamed } from "../tools/catalog.ts";
+import { readsMasked } from "../tools/policy.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
+import { describeThrown, effectOfThrow } from "../tools/tool-error.ts";
 import { asSeen, denial, rulingFor } from "../tools/vet.ts";
 import type { Assignment } from "./assignment.ts";
 
 const MAX_ERROR_LENGTH = 4000;
 
-/** Some SDKs throw plain objects. Only the message is taken, since the rest can hold a request and its credentials. */
-function describeThrown(thrown: unknown): string {
-  if (typeof thrown !== "object" || thrown === null) return String(thrown);
-  return "message" in thrown && typeof thrown.message === "string"
-    ? thrown.message
-    : "it threw an object with no message.";
-}
+type Result = Extract<Outcome, { type: "result" }>;
 
-function outcomeOf(returned: unknown, maskFields: string[]): Outcome {
-  const unusable = (code: string, why: string): Outcome => ({
+function resultOf(returned: unknown, maskFields: string[]): Result {
+  const unusable = (code: string, why: string): Result => ({
     type: "result",
     error: failure(code, `The tool ran, but its result ${why}`),
   });
   try {
-    const text = JSON.stringify(returned ?? null);
-    if (text === undefined) return unusable("TOOL_RESULT_INVALID", `is a ${typeof returned}, which is not JSON.`);
+    const text = exactJson(returned);
     if (Buffer.byteLength(text) > LIMITS.valueBytes)
       return unusable("VALUE_TOO_LARGE", "is larger than the limit of 32 MB for one value.");
     const output = JSON.parse(text) as Json;
@@ -45,12 +43,66 @@ function outcomeOf(returned: unknown, maskFields: string[]): Outcome {
 /** Lets a caller supply tools of its own, and stand between the step and the tool. */
 export interface ToolHooks {
   tools: Tool[];
-  execute(tool: Tool, input: unknown, context: ToolContext): Promise<unknown>;
+  /** The keys under which `execute` may put the tool's result. Masks hold there too. */
+  wrappers: string[];
+  /** It reaches the tool through `invoke` alone, so that what the tool did is known whatever it makes of that. */
+  execute(tool: Tool, input: unknown, context: ToolContext, invoke: Tool["execute"]): Promise<unknown>;
 }
 
-/** Whatever fails before `execute` is called has had no effect, and is neither billed nor in doubt. */
+/** Masks and credentials are looked for in the whole message, since a cut could leave half of one. */
+function explain({ engine }: Assignment<"tool">, thrown: unknown, maskFields: string[]): string {
+  const outcome = withoutSecrets(engine.host, { type: "unknown", cause: mask(describeThrown(thrown), maskFields) });
+  return `The tool failed: ${"cause" in outcome ? outcome.cause.slice(0, MAX_ERROR_LENGTH) : ""}`;
+}
+
+async function execute(
+  assignment: Assignment<"tool">,
+  call: Call,
+  tool: Tool,
+  input: unknown,
+  hooks?: ToolHooks,
+): Promise<{ outcome: Outcome; mustNotRepeat?: boolean }> {
+  const { run, plan, task, signal, timer } = assignment;
+  const context = {
+    runId: run.runId,
+    tenant: run.tenant,
+    stepId: nodeAt(plan.program, task.owner.step).step.id,
+    toolCallId: call.id,
+    idempotencyKey: idempotencyKeyOf(run, task),
+    traceparent: traceparentOf(run, plan.settings, task),
+    signal,
+  };
+  let threw = undefined as { error: unknown; effect: ReturnType<typeof effectOfThrow> } | undefined;
+  const invoke: Tool["execute"] = async (...given) => {
+    // A hook may have taken up all of the call's time.
+    signal.throwIfAborted();
+    timer.acted = true;
+    try {
+      return await tool.execute(...given);
+    } catch (error) {
+      threw = { error, effect: effectOfThrow(error) };
+      throw error;
+    }
+  };
+  const own = maskFieldsOf(call);
+  const maskFields = [...own, ...(hooks?.wrappers ?? []).flatMap((key) => own.map((field) => `${key}.${field}`))];
+  const outcome = await Promise.resolve(
+    hooks ? hooks.execute(tool, input, context, invoke) : invoke(input, context),
+  ).then(
+    (returned) => resultOf(returned, maskFields),
+    (error: unknown): Result => ({ type: "result", error: failure("TOOL_FAILED", explain(assignment, error, own)) }),
+  );
+  if (!task.job.once || !timer.acted || threw?.effect === "none") return { outcome };
+  if (threw?.effect === "unknown")
+    return {
+      outcome: { type: "unknown", cause: `${explain(assignment, threw.error, own).slice(0, 500).replace(/\.$/, "")}.` },
+    };
+  return { outcome, mustNotRepeat: threw !== undefined || outcome.error !== undefined };
+}
+
+/** Whatever fails before the tool is reached has had no effect, and is neither billed nor in doubt. */
 export async function callTool(assignment: Assignment<"tool">, hooks?: ToolHooks): Promise<Outcome> {
-  const { engine, run, plan, log, task, signal } = assignment;
+  const { engine, run, plan, log, task, signal, timer } = assignment;
   const call = await log.read((values) => values.get(task.job.call) as Call);
   const input = await log.read((values) => values.get(call.input) as JsonObject);
   const tool =
@@ -64,37 +116,23 @@ export async function callTool(assignment: Assignment<"tool">, hooks?: ToolHooks
     : await parseInput({ tool, offer: offerOf(tool) }, input);
   if ("problem" in parsed)
     return { type: "failed", error: failure("TOOL_INPUT_INVALID", `The arguments are invalid: ${parsed.problem}`) };
-  const maskFields = (call.decisions ?? []).flatMap((decision) => (decision.maskFields ?? []) as string[]);
-  const { applied } = rulingFor(assignment, call.name, asSeen(parsed.value, input), tool);
-  const deny = applied.find((rule) => rule.effect === "deny" && !(call.masked && readsMasked(rule, maskFields)));
+  const seen = asSeen(parsed.value, input);
+  const { applied } = rulingFor(assignment, call.name, seen, tool);
+  const deny = applied.find(
+    (rule) => rule.effect === "deny" && !(call.masked && readsMasked(rule, maskFieldsOf(call))),
+  );
   if (deny) return { type: "failed", error: denial(deny, call.name) };
+  if (task.job.once && (await isBarred(engine, run, hostNameOf(tool), seen)))
+    return { type: "failed", error: notRepeated() };
 
   signal.throwIfAborted();
-  // Once the lease has ended, an operator may be looking for the effect, and must not find it missing and then get it.
-  if (task.job.once && engine.clock.now() + task.timeoutMs > (task.lease?.until ?? 0))
-    throw new StepwellError(
-      "unavailable",
-      "LEASE_EXPIRED",
-      "The worker stalled, so the tool was not run. Call it again.",
-    );
-  const context = {
-    runId: run.runId,
-    tenant: run.tenant,
-    stepId: nodeAt(plan.program, task.owner.step).step.id,
-    toolCallId: call.id,
-    idempotencyKey: `${run.runId}:${run.uid}:${task.owner.frame}:${task.job.serial}`,
-    traceparent: traceparentOf(run, plan.settings, task),
-    signal,
-  };
-  try {
-    return outcomeOf(
-      await (hooks ? hooks.execute(tool, parsed.value, context) : tool.execute(parsed.value, context)),
-      maskFields,
-    );
-  } catch (error) {
-    return {
-      type: "result",
-      error: failure("TOOL_FAILED", `The tool failed: ${describeThrown(error).slice(0, MAX_ERROR_LENGTH)}`),
-    };
-  }
+  if (task.job.once) timer.checkLease();
+  const { outcome, mustNotRepeat } = await execute(assignment, call, tool, parsed.value, hooks);
+  if (!mustNotRepeat || signal.aborted) return outcome;
+  // The tool has ended, so what is left is the store's time and not its own.
+  timer.end = Number.POSITIVE_INFINITY;
+  return barRepeat(engine, run, hostNameOf(tool), seen, timer.leaseEnd).then(
+    () => outcome,
+    (): Outcome => ({ type: "unknown", cause: "The tool failed, and the store could not take note of that." }),
+  );
 }

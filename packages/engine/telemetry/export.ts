@@ -71,6 +71,8 @@ async function post(assignment: Assignment<"trace">): Promise<void> {
       headers: { ...Object.fromEntries(own), "content-type": "application/json" },
       body: JSON.stringify({ resourceSpans }),
       signal,
+      // The headers hold a key, and would follow a redirect to any host.
+      redirect: "manual",
     });
     await response.body?.cancel();
     if (!response.ok) throw new Error(`The collector answered ${response.status}.`);

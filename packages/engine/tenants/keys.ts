@@ -27,6 +27,9 @@ export function mintKey(
 export const findKey = async (table: Table, hash: string): Promise<ApiKey | undefined> =>
   (await read<ApiKey>(table, byHash(hash))).value;
 
+export const isLive = async (table: Table, tenant: string, id: string): Promise<boolean> =>
+  (await table.get(byId(tenant, id))) !== undefined;
+
 export async function listKeys(table: Table, tenant: string): Promise<ApiKey[]> {
   const keys: ApiKey[] = [];
   for await (const { data } of scan(table, { pk: byId(tenant, "").pk })) {

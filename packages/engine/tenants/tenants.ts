@@ -2,8 +2,9 @@ import { StepwellError } from "../../core/errors.ts";
 import { balanceWrite, emptyBalance } from "../billing/balance.ts";
 import type { Engine } from "../engine.ts";
 import { deriveKey } from "../ids.ts";
-import type { Key, Table } from "../ports.ts";
+import type { Key, Table, Write } from "../ports.ts";
 import { CONFLICT, type Document, put, read, untilWritten } from "../store/documents.ts";
+import { type Keyed, once } from "../store/receipts.ts";
 import { mintKey } from "./keys.ts";
 
 /** The admin key's own tenant. It exists without being created. */
@@ -13,9 +14,14 @@ export type Tenant = {
   id: string;
   createdAt: number;
   stripeCustomerId?: string;
+  /** Patterns: the host's tools and connections that what it sends may use. */
+  tools?: string[];
   secretGeneration?: number;
   rotatedAt?: number;
 };
+
+export const grantsOf = ({ id, tools }: Pick<Tenant, "id" | "tools">): string[] =>
+  tools ?? (id === DEFAULT_TENANT ? ["*"] : []);
 
 /** After a rotation, callbacks are signed with both secrets for this long. */
 const OVERLAP_MS = 86_400_000;
@@ -26,8 +32,11 @@ const indexes = (id: string): { listed: Key } => ({ listed: { pk: "tenants", sk:
 export const loadTenant = (table: Table, id: string): Promise<Document<Tenant | undefined>> =>
   read(table, tenantKey(id));
 
+export const tenantExists = async (table: Table, id: string): Promise<boolean> =>
+  id === DEFAULT_TENANT || (await loadTenant(table, id)).value !== undefined;
+
 export async function requireTenant(table: Table, id: string): Promise<void> {
-  if (id === DEFAULT_TENANT || (await loadTenant(table, id)).value) return;
+  if (await tenantExists(table, id)) return;
   throw new StepwellError(
     "not_found",
     "TENANT_NOT_FOUND",
@@ -38,7 +47,7 @@ export async function requireTenant(table: Table, id: string): Promise<void> {
 /** Gives the tenant's first API key. */
 export async function createTenant(
   engine: Engine,
-  { creditMicroUsd, ...fields }: Pick<Tenant, "id" | "stripeCustomerId"> & { creditMicroUsd?: number },
+  { creditMicroUsd, ...fields }: Pick<Tenant, "id" | "stripeCustomerId" | "tools"> & { creditMicroUsd?: number },
 ): Promise<string> {
   const { id } = fields;
   const now = engine.clock.now();
@@ -53,13 +62,19 @@ export async function createTenant(
   );
 }
 
-export function updateTenant(engine: Engine, id: string, change: (tenant: Tenant) => Partial<Tenant>): Promise<Tenant> {
-  return untilWritten(engine, async () => {
-    const { value = { id, createdAt: engine.clock.now() }, version } = await loadTenant(engine.table, id);
-    const tenant = { ...value, ...change(value) };
-    return (await engine.table.write([put(tenantKey(id), tenant, version, indexes(id))])) ? tenant : CONFLICT;
-  });
+async function tryUpdate(
+  { table, clock }: Engine,
+  id: string,
+  change: (tenant: Tenant) => Partial<Tenant>,
+  others: Write[] = [],
+): Promise<Tenant | typeof CONFLICT> {
+  const { value = { id, createdAt: clock.now() }, version } = await loadTenant(table, id);
+  const tenant = { ...value, ...change(value) };
+  return (await table.write([put(tenantKey(id), tenant, version, indexes(id)), ...others])) ? tenant : CONFLICT;
 }
+
+export const updateTenant = (engine: Engine, id: string, fields: Partial<Tenant>): Promise<Tenant> =>
+  untilWritten(engine, () => tryUpdate(engine, id, () => fields));
 
 /** The current secret, then the one before it while both are live. They are derived, and never stored. */
 export async function callbackSecrets({ table, clock, masterKey }: Engine, tenant: string): Promise<string[]> {
@@ -71,9 +86,10 @@ export async function callbackSecrets({ table, clock, masterKey }: Engine, tenan
   );
 }
 
-export async function rotateCallbackSecret(engine: Engine, tenant: string): Promise<void> {
-  await updateTenant(engine, tenant, ({ secretGeneration = 0 }) => ({
+export async function rotateCallbackSecret(engine: Engine, tenant: string, request?: Keyed): Promise<void> {
+  const rotate = ({ secretGeneration = 0 }: Tenant): Partial<Tenant> => ({
     secretGeneration: secretGeneration + 1,
     rotatedAt: engine.clock.now(),
-  }));
+  });
+  await once<unknown>({ ...engine, tenant }, request, (receipt) => tryUpdate(engine, tenant, rotate, receipt(true)));
 }

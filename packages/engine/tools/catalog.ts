@@ -40,7 +40,7 @@ export async function parseInput(
     const result = await schema.safeParseAsync(structuredClone(input));
     return result.success ? { value: result.data } : { problem: z.prettifyError(result.error) };
   }
-  const problem = (await compileSchema(schema))(input);
+  const problem = await (await compileSchema(schema))(input);
   return problem === undefined ? { value: structuredClone(input) } : { problem };
 }
 
@@ -65,6 +65,9 @@ function agentOffer(ref: string, { description, name, variables = [], steps, mes
     inputSchema: JSON.parse(JSON.stringify(inputSchema)),
   };
 }
+
+/** A manifest chooses a connection's alias, so the host knows such a tool by another name. */
+export const hostNameOf = (tool: Tool): string => ("hostName" in tool ? String(tool.hostName) : tool.name);
 
 export const connectionOf = ({ connections = [] }: Manifest, name: string): ConnectionUse | undefined =>
   connections.find(({ ref, alias = ref }) => name.startsWith(`${alias}__`));

@@ -5,16 +5,21 @@ import {
   ClientCredentialsProvider,
   type Tool as Listed,
   type OAuthClientProvider,
+  ProtocolError,
+  SdkHttpError,
   StreamableHTTPClientTransport,
+  UnauthorizedError,
 } from "@modelcontextprotocol/client";
 import { messageOf, StepwellError } from "../../core/errors.ts";
 import type { JsonObject } from "../../core/json.ts";
 import { DEFAULTS } from "../../core/limits.ts";
 import { type ConnectionConfig, readSetting } from "../config.ts";
 import type { Host } from "../host.ts";
-import { conceal, redact } from "../redact.ts";
+import { conceal, redact, secretsInUrl } from "../redact.ts";
 import { readHeaders, readUrl } from "../remote-settings.ts";
+import { guardedFetch } from "./mcp-fetch.ts";
 import type { ToolContext } from "./tool.ts";
+import { isGatewayError, LostReply, ToolError } from "./tool-error.ts";
 
 export interface Connection {
   list(tenant: string): Promise<Listed[]>;
@@ -26,6 +31,20 @@ const GOODBYE_TIMEOUT_MS = 1000;
 /** The SDK's diagnostics can quote credentials. An object with no methods discards them. */
 const logger = {};
 
+/** JSON-RPC errors with which a proxy says that the server behind it closed the connection, or took too long. */
+const PROXY_ERRORS = [-32000, -32001];
+
+/** A call that has gone out is in doubt, unless the server itself has answered. */
+function callFailure(message: string, error: unknown): Error {
+  const status = error instanceof SdkHttpError ? error.status : undefined;
+  const neverSent = (error as { cause?: { syscall?: string } }).cause?.syscall === "connect";
+  if (neverSent || error instanceof UnauthorizedError) return new ToolError(message, { acted: false });
+  if (status !== undefined && !isGatewayError(status))
+    return new ToolError(message, { acted: status >= 500 && status !== 503 });
+  const answered = error instanceof ToolError || (error instanceof ProtocolError && !PROXY_ERRORS.includes(error.code));
+  return answered ? new Error(message) : new LostReply(message);
+}
+
 /**
  * Each use connects, does one thing and closes. A function may be frozen at any moment after a step, so a session
  * kept open could not be trusted, and its event stream would keep a local process alive.
@@ -34,6 +53,9 @@ export function openConnection(host: Host, ref: string, config: ConnectionConfig
   const owner = `the connection "${ref}"`;
   const url = readUrl(config.url, host.env, owner);
   const { headers, secrets: fixed } = readHeaders(config.headers, host.env, owner);
+  // Some services put the key in the path.
+  const inPath = typeof config.url === "string" ? [] : url.pathname.split("/").filter(({ length }) => length >= 20);
+  fixed.push(url.search.slice(1), ...secretsInUrl(url), ...inPath);
   const authFor = authenticator(host, ref, config, fixed);
   const connectTimeout = config.connectTimeoutMs ?? CONNECT_TIMEOUT_MS;
 
@@ -41,31 +63,24 @@ export function openConnection(host: Host, ref: string, config: ConnectionConfig
     tenant: string,
     signal: AbortSignal | undefined,
     work: (client: Client, secrets: Set<string>) => Promise<T>,
-    explain: (cause: string) => Error = unavailable,
+    explain: (cause: string, error: unknown) => Error = unavailable,
   ): Promise<T> {
-    const secrets = new Set([...fixed, url.search.slice(1)]);
+    const secrets = new Set(fixed);
     const over = new AbortController();
     const transport = new StreamableHTTPClientTransport(url, {
       authProvider: authFor(tenant),
       requestInit: { headers },
-      // Every credential passes here, the ones that the SDK obtains included. So does every request that could hang.
-      fetch(target, init) {
-        secrets.add(new Headers(init?.headers).get("authorization")?.replace(/^\w+ /, "") ?? "");
-        return fetch(target, {
-          ...init,
-          signal: init?.signal ? AbortSignal.any([init.signal, over.signal]) : over.signal,
-        });
-      },
+      fetch: guardedFetch({ url, config, secrets, signal: over.signal }),
     });
     const client = new Client({ name: "stepwell", version: "1" }, { logger, versionNegotiation: { mode: "auto" } });
-    let blame = unavailable as (cause: string) => Error;
+    let blame = unavailable as typeof explain;
     try {
       await client.connect(transport, { signal, timeout: connectTimeout });
       blame = explain;
       return await work(client, secrets);
     } catch (error) {
       const cause = (error as { cause?: { code?: string } }).cause?.code;
-      throw blame(redact(cause ? `${messageOf(error)} (${cause})` : messageOf(error), secrets));
+      throw blame(redact(cause ? `${messageOf(error)} (${cause})` : messageOf(error), secrets), error);
     } finally {
       const deadline = setTimeout(() => over.abort(), GOODBYE_TIMEOUT_MS);
       // The work is done or has failed already. A server that misses the goodbye expires the session itself.
@@ -83,10 +98,8 @@ export function openConnection(host: Host, ref: string, config: ConnectionConfig
 
   return {
     list: (tenant) =>
-      session(
-        tenant,
-        undefined,
-        async (client) => (await client.listTools(undefined, { timeout: connectTimeout })).tools,
+      session(tenant, undefined, async (client, secrets) =>
+        conceal((await client.listTools(undefined, { timeout: connectTimeout })).tools, secrets),
       ),
     call: (tool, input, { tenant, signal, idempotencyKey }) =>
       session(
@@ -95,20 +108,17 @@ export function openConnection(host: Host, ref: string, config: ConnectionConfig
         async (client, secrets) => {
           const params = { name: tool.name, arguments: input, _meta: { "stepwell/idempotencyKey": idempotencyKey } };
           const timeout = config.toolTimeoutMs ?? DEFAULTS.toolTimeoutMs;
-          const result = hide(await client.callTool(params, { signal, timeout, toolDefinition: tool }), secrets);
+          const result = conceal(await client.callTool(params, { signal, timeout, toolDefinition: tool }), secrets);
           if (!result.isError) return result;
           const said = result.content.flatMap((block) => (block.type === "text" ? block.text : []));
-          throw new Error(said.join("\n") || "The tool reported an error");
+          throw new ToolError(said.join("\n") || "The tool reported an error");
         },
-        (cause) => new Error(cause),
-      ),
+        callFailure,
+      ).catch((error: unknown) => {
+        // The handshake failed, so the call was never sent.
+        throw error instanceof StepwellError ? new ToolError(error.message, { acted: false }) : error;
+      }),
   };
-}
-
-/** A server that repeats its credential in a result must not get it to the model. */
-function hide(result: CallToolResult, secrets: Set<string>): CallToolResult {
-  const mask = (_: string, value: unknown): unknown => (typeof value === "string" ? conceal(value, secrets) : value);
-  return JSON.parse(JSON.stringify(result), mask);
 }
 
 function authenticator(

@@ -1,5 +1,5 @@
-import { parseExpression } from "../../core/expression.ts";
-import { isObject, type Json, type JsonObject } from "../../core/json.ts";
+import { type Cost, parseExpression, spend } from "../../core/expression.ts";
+import type { Json } from "../../core/json.ts";
 import { lookupIn, matchesPattern } from "../../core/paths.ts";
 import type { PolicyRule } from "../../core/schema/governance.ts";
 
@@ -11,23 +11,39 @@ export interface Ruling {
   applied: PolicyRule[];
 }
 
-function applies({ tool, when, whenInputIncludes }: PolicyRule, names: string[], input: Json, tenant: string): boolean {
-  if (!names.some((name) => matchesPattern(tool, name))) return false;
-  if (whenInputIncludes !== undefined && !JSON.stringify(input).toLowerCase().includes(whenInputIncludes.toLowerCase()))
-    return false;
-  return Boolean(parseExpression(when ?? "").evaluate(lookupIn({ input, tool: names.at(-1), tenant })));
+/** A call as rules see it. `names` are the model's name for the tool, and the host's. */
+export type Subject = { names: string[]; input: Json; tenant: string };
+
+function matcher({ names, input, tenant }: Subject, cost: Cost): (rule: PolicyRule) => boolean {
+  const lookup = lookupIn({ input, tool: names.at(-1), tenant });
+  let text: string | undefined;
+  return ({ tool, when = "", whenInputIncludes }) => {
+    if (!names.some((name) => matchesPattern(tool, name))) return false;
+    if (whenInputIncludes !== undefined) {
+      text ??= JSON.stringify(input).toLowerCase();
+      spend(cost, text.length / 64);
+      if (!text.includes(whenInputIncludes.toLowerCase())) return false;
+    }
+    // Reading a condition costs far more than one of its operations.
+    spend(cost, 20 * when.length);
+    return Boolean(parseExpression(when).evaluate(lookup, cost));
+  };
 }
 
 /**
  * Deny beats all, and every mask applies. An allow rule lifts a require_approval rule of lower priority in its own
  * set, so a request's rules can tighten the host's and never loosen them.
  */
-export function rule(ruleSets: PolicyRule[][], names: string[], input: Json, tenant: string): Ruling {
+export function rule(ruleSets: PolicyRule[][], subject: Subject, cost: Cost = { operations: 0 }): Ruling {
+  const applies = matcher(subject, cost);
   const applied = ruleSets.flatMap((rules) => {
-    const matching = rules.filter((one) => applies(one, names, input, tenant));
+    const matching = rules.filter(applies);
+    const allowed = matching.reduce(
+      (highest, { effect, priority = 0 }) => (effect === "allow" ? Math.max(highest, priority) : highest),
+      Number.NEGATIVE_INFINITY,
+    );
     const lifted = ({ effect, priority = 0 }: PolicyRule): boolean =>
-      effect === "require_approval" &&
-      matching.some((other) => other.effect === "allow" && (other.priority ?? 0) > priority);
+      effect === "require_approval" && allowed > priority;
     return matching.filter((one) => !lifted(one));
   });
   const denials = applied.filter(({ effect }) => effect === "deny");
@@ -47,26 +63,3 @@ export function readsMasked({ when = "" }: PolicyRule, maskFields: string[]): bo
       root?.toLowerCase() === "input" && hidden.some((name) => field === undefined || name === field.toLowerCase()),
   );
 }
-
-const mapValues = (value: JsonObject, map: (inner: Json, key: string) => Json): JsonObject =>
-  Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, map(inner ?? null, key)]));
-
-/** Hides the value at a path, in each item of any list on the way. Types are kept where they can be. */
-function hide(value: Json, path: string[]): Json {
-  if (Array.isArray(value)) {
-    const indexed = /^\d+$/.test(path[0] ?? "");
-    return value.map((item, at) =>
-      !indexed ? hide(item, path) : path[0] === String(at) ? hide(item, path.slice(1)) : item,
-    );
-  }
-  const [next] = path;
-  if (isObject(value))
-    return mapValues(value, (inner, key) =>
-      next === undefined || next.toLowerCase() === key.toLowerCase() ? hide(inner, path.slice(1)) : inner,
-    );
-  if (next !== undefined) return value;
-  return typeof value === "string" ? "[REDACTED]" : typeof value === "number" ? 0 : null;
-}
-
-export const mask = <T extends Json>(value: T, fields: string[]): T =>
-  fields.reduce<Json>((masked, field) => hide(masked, field.split(".")), value) as T;

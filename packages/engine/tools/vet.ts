@@ -1,16 +1,19 @@
-import { type Failure, failure, messageOf } from "../../core/errors.ts";
+import { type Failure, failure, messageOf, StepwellError } from "../../core/errors.ts";
+import type { Cost } from "../../core/expression.ts";
 import type { ApprovalNeed, Proposal, Reply, Verdict } from "../../core/inputs.ts";
 import { canonical, type JsonObject, own } from "../../core/json.ts";
 import { DEFAULTS, LIMITS } from "../../core/limits.ts";
+import { mask } from "../../core/mask.ts";
 import type { PolicyRule } from "../../core/schema/governance.ts";
 import type { PromptStep } from "../../core/schema/manifest.ts";
 import { callsOf, type ToolCall } from "../../core/schema/messages.ts";
 import { suggest } from "../../core/schema/parse.ts";
 import type { ModelReply } from "../models/model.ts";
+import { isBarred, notRepeated } from "../runs/effects.ts";
 import type { Assignment } from "../tasks/assignment.ts";
 import type { MadeEffect } from "../transcript.ts";
-import { type Callable, type Catalog, isForbidden, parseInput } from "./catalog.ts";
-import { mask, type Ruling, rule } from "./policy.ts";
+import { type Callable, type Catalog, hostNameOf, isForbidden, parseInput } from "./catalog.ts";
+import { type Ruling, rule } from "./policy.ts";
 import type { Tool } from "./tool.ts";
 
 const refuse = (code: string, message: string): Verdict => ({ do: "answer", error: failure(code, message) });
@@ -28,10 +31,9 @@ export function asSeen(value: unknown, raw: JsonObject): JsonObject {
   return text === undefined ? raw : (JSON.parse(text) as JsonObject);
 }
 
-/** A manifest chooses a connection's alias, so rules also see the name that the host knows the tool by. */
-export function rulingFor(caller: Caller, name: string, input: JsonObject, tool?: Tool): Ruling {
-  const names = tool && "hostName" in tool ? [name, String(tool.hostName)] : [name];
-  return rule(ruleSetsOf(caller), names, input, caller.run.tenant);
+export function rulingFor(caller: Caller, name: string, input: JsonObject, tool?: Tool, cost?: Cost): Ruling {
+  const names = tool ? [name, hostNameOf(tool)] : [name];
+  return rule(ruleSetsOf(caller), { names, input, tenant: caller.run.tenant }, cost);
 }
 
 export const denial = ({ id, reason }: PolicyRule, toolName: string): Failure =>
@@ -40,13 +42,11 @@ export const denial = ({ id, reason }: PolicyRule, toolName: string): Failure =>
     ruleId: id,
   });
 
-/** An irreversible call is not made again for a later iteration of the outer loop, nor after it timed out in doubt. */
+/** A call is not made again for a later iteration of the outer loop. A transcript of format 1 can also hold a time-out. */
 function repeatOf(effects: MadeEffect[], name: string, input: JsonObject): Verdict | undefined {
   const wanted = canonical(input);
   const made = effects.findLast(({ call }) => call.name === name && canonical(call.input) === wanted);
-  if (made?.result.error?.code === "TOOL_TIMEOUT") {
-    return refuse("TOOL_NOT_REPEATED", "The call was not run: the same call timed out before, and may have acted.");
-  }
+  if (made?.result.error?.code === "TOOL_TIMEOUT") return { do: "answer", error: notRepeated() };
   return made?.earlier && !made.result.error ? { do: "answer", output: made.result.output ?? null } : undefined;
 }
 
@@ -80,6 +80,24 @@ async function admit(
     : { do: "run", effect, timeoutMs, approval };
 }
 
+/** The tool's task looks for itself. This spares a person the approval of a call that would then be refused. */
+async function unlessBarred(
+  { engine, run }: Caller,
+  callable: Callable,
+  seen: JsonObject,
+  verdict: Verdict,
+): Promise<Verdict> {
+  const asks = verdict.do === "run" && verdict.effect === "irreversible" && verdict.approval && "tool" in callable;
+  const barred = asks && (await isBarred(engine, run, hostNameOf(callable.tool), seen).catch(() => false));
+  return barred ? { do: "answer", error: notRepeated() } : verdict;
+}
+
+/** What a schema's own code throws is the call's problem. A limit is the run's. */
+function asProblem(error: unknown): { problem: string } {
+  if (error instanceof StepwellError && error.kind === "too_large") throw error;
+  return { problem: messageOf(error) };
+}
+
 /** Validates each call of a reply and applies policy to it. Masked values go no further than this function. */
 export async function vetCalls(
   assignment: Caller,
@@ -88,17 +106,15 @@ export async function vetCalls(
   effects: MadeEffect[],
   { content, malformed }: ModelReply,
 ): Promise<Pick<Reply, "content" | "proposals">> {
+  const cost = { operations: 0 };
   async function vet({ id, name, input: raw }: ToolCall, index: number): Promise<Proposal> {
     const callable = catalog.get(name);
     const problem = own(malformed, id);
-    const parsed =
-      callable &&
-      (problem === undefined
-        ? await parseInput(callable, raw).catch((error: unknown) => ({ problem: messageOf(error) }))
-        : { problem });
+    const parsed = callable && (problem === undefined ? await parseInput(callable, raw).catch(asProblem) : { problem });
     // Rules see what the tool would get, so a default or a coerced number cannot slip past them.
     const effective = parsed && "value" in parsed ? asSeen(parsed.value, raw) : raw;
-    const ruling = rulingFor(assignment, name, effective, callable && "tool" in callable ? callable.tool : undefined);
+    const tool = callable && "tool" in callable ? callable.tool : undefined;
+    const ruling = rulingFor(assignment, name, effective, tool, cost);
     // A misspelt name matches no rule, and its arguments are those meant for a tool that may have one.
     const fields = callable
       ? ruling.maskFields
@@ -136,7 +152,7 @@ export async function vetCalls(
       reason,
       maskFields,
     }));
-    return { ...proposal(verdict), decisions };
+    return { ...proposal(await unlessBarred(assignment, callable, masked ? input : effective, verdict)), decisions };
   }
 
   const proposals = await Promise.all(callsOf(content).map(vet));

@@ -4,30 +4,20 @@ import { readSetting, type TriggerConfig } from "../config.ts";
 import type { Engine } from "../engine.ts";
 import type { Host } from "../host.ts";
 import type { Delivery } from "../http/views.ts";
-import { pad, randomId } from "../ids.ts";
-import { submit } from "../runs/submit.ts";
-import { put } from "../store/documents.ts";
-import { DEFAULT_TENANT } from "../tenants/tenants.ts";
-import { matchTrigger } from "./match.ts";
+import { patiently } from "../store/patience.ts";
+import { noteDelivery, noteUnread } from "./deliveries.ts";
+import { hold } from "./held.ts";
 import { readDelivery, verifyDelivery } from "./sources.ts";
+import { isHostFault, startRun, type Verified } from "./start.ts";
 
 export type Incoming = { body: Uint8Array; headers: Record<string, string>; origin: string };
 
-const LOG_LIFE_MS = 30 * 86_400_000;
-
-export const deliveriesPartition = (tenant: string, trigger: string): string => `deliveries#${tenant}#${trigger}`;
-export const tenantOf = ({ tenant }: TriggerConfig): string => tenant ?? DEFAULT_TENANT;
-
-/** With a tenant, another tenant's trigger is as missing as one that does not exist. */
-export function requireTrigger({ host }: Engine, name: string, tenant?: string): TriggerConfig {
-  const trigger = own(host.config.triggers, name);
-  if (trigger && (tenant ?? tenantOf(trigger)) === tenantOf(trigger)) return trigger;
-  throw new StepwellError(
+export const triggerNotFound = (name: string): StepwellError =>
+  new StepwellError(
     "not_found",
     "TRIGGER_NOT_FOUND",
     `There is no trigger ${name}. Add it under triggers in the config.`,
   );
-}
 
 function authenticate(
   { env }: Host,
@@ -48,64 +38,48 @@ function authenticate(
   );
 }
 
+async function startOrHold(
+  engine: Engine,
+  name: string,
+  trigger: TriggerConfig,
+  delivery: Verified,
+): Promise<Omit<Delivery, "at">> {
+  try {
+    return await startRun(engine, name, trigger, delivery);
+  } catch (error) {
+    if (!isHostFault(error)) throw error;
+    engine.log("error", "A delivery is held until its trigger is mended.", { trigger: name, error: error.message });
+    return { outcome: "held", runId: await hold(engine, name, delivery), reason: error.message };
+  }
+}
+
 /** Verifies a delivery, stores its run and logs what became of it. Nothing slower than a write comes before the answer. */
 export async function receive(
   engine: Engine,
   name: string,
   { body, headers, origin }: Incoming,
 ): Promise<Delivery | { challenge: string }> {
-  const { host, table } = engine;
-  const trigger = requireTrigger(engine, name);
-  const tenant = tenantOf(trigger);
-  const now = engine.clock.now();
+  const trigger = own(engine.host.config.triggers, name);
+  if (!trigger) throw triggerNotFound(name);
   const header = (field: string): string | undefined => own(headers, field.toLowerCase());
-  const note = async (what: Omit<Delivery, "at">, sk = `${pad(now, 14)}#${randomId()}`): Promise<Delivery> => {
-    const delivery = { at: new Date(now).toISOString(), ...what };
-    // The run is what must not be lost. A sender that was told of a failure here might never send it again.
-    await table
-      .write([put({ pk: deliveriesPartition(tenant, name), sk }, delivery, 0, { dueAt: now + LOG_LIFE_MS })])
-      .catch((error: unknown) => {
-        engine.log("warn", "A delivery was not logged.", { trigger: name, error: messageOf(error) });
-      });
-    return delivery;
-  };
-
   try {
-    authenticate(host, name, trigger, { body, header, now });
+    authenticate(engine.host, name, trigger, { body, header, now: engine.clock.now() });
   } catch (error) {
-    // Anyone can send these, so they get one row a minute.
-    await note({ outcome: "failed", reason: messageOf(error) }, `${pad(now - (now % 60_000), 14)}#signature`);
+    await noteUnread(engine, name, "signature", messageOf(error));
     throw error;
   }
 
   let about: Pick<Delivery, "event" | "deliveryId"> = {};
+  const note = (what: Omit<Delivery, "at">): Promise<Delivery> => noteDelivery(engine, name, { ...about, ...what });
   try {
     const { body: payload, ids, event, challenge, ownMessage } = readDelivery(trigger.source, { body, header });
     if (challenge !== undefined) return { challenge };
     about = { event, deliveryId: ids[0] };
-    if (ownMessage) return await note({ ...about, outcome: "filtered", reason: "The message is the app's own." });
-    const match = matchTrigger(host, trigger, { body: payload, headers, event });
-    if (match.outcome === "filtered") return await note({ ...about, ...match });
-    if (match.outcome === "failed") throw new StepwellError("invalid", "PAYLOAD_INVALID", match.reason);
-
-    const keys = [...ids.map((id) => `id\0${id}`), ...(match.dedupeKey ? [`key\0${match.dedupeKey}`] : [])].map(
-      (key) => `trigger\0${name}\0${key}`,
-    );
-    const request = {
-      agent: { ref: trigger.agent },
-      variables: match.variables,
-      callback: trigger.callback,
-      metadata: { trigger: name },
-    };
-    const submitted = await submit(engine, { tenant, request, keys, origin, unattended: true });
-    return await note({
-      ...about,
-      ...("run" in submitted
-        ? { outcome: "started", runId: submitted.run.runId }
-        : { outcome: "duplicate", runId: submitted.earlier.runId }),
-    });
+    if (ownMessage) return await note({ outcome: "filtered", reason: "The message is the app's own." });
+    const delivery = { body: payload, headers, event, ids, origin };
+    return await note(await patiently(engine, () => startOrHold(engine, name, trigger, delivery)));
   } catch (error) {
-    await note({ ...about, outcome: "failed", reason: messageOf(error).slice(0, 2000) });
+    await note({ outcome: "failed", reason: messageOf(error) });
     throw error;
   }
 }

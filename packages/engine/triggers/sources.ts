@@ -41,10 +41,10 @@ const SCHEMES: Record<Source, Scheme> = {
     claim: (header) => ({ prefix: "", signatures: tagged([header("x-hub-signature-256") ?? ""], "sha256=") }),
     encoding: "hex",
     // The delivery id is not signed, so a replay could change it. It cannot change the body.
-    describe: (_, header, digest) => ({
-      ids: [byId(header("x-github-delivery")), digest()].filter((id): id is string => id !== undefined),
-      event: header("x-github-event"),
-    }),
+    describe(body, header, digest) {
+      const [id, event] = [byId(header("x-github-delivery")), header("x-github-event")];
+      return { ids: !id ? [digest()] : isDispatch(event, body) ? [id] : [id, digest()], event };
+    },
   },
   stripe: {
     claim(header) {
@@ -80,6 +80,11 @@ const SCHEMES: Record<Source, Scheme> = {
     describe: (body, header, digest) => ({ ids: [byId(header("webhook-id")) ?? digest()], event: text(body.type) }),
   },
 };
+
+/** Two dispatches can rightly have one body. The event's name is not signed either, so the body must be a dispatch's. */
+const isDispatch = (event: string | undefined, body: JsonObject): boolean =>
+  (event === "repository_dispatch" && "client_payload" in body) ||
+  (event === "workflow_dispatch" && (typeof body.workflow === "string" || "inputs" in body));
 
 function isOwnMessage(body: JsonObject): boolean {
   const event = fields(body.event);

@@ -1,13 +1,15 @@
 import { requestApproval, takeDecision } from "../../approvals.ts";
 import { dismiss, pollChild, startChild } from "../../children.ts";
+import { stopInDoubt } from "../../doubts.ts";
 import { type Failure, failure } from "../../errors.ts";
 import type { ApprovalNeed, Proposal, Question } from "../../inputs.ts";
-import { asText, type JsonObject } from "../../json.ts";
-import type { Decision, Stop } from "../../run.ts";
+import { asText, type Json, type JsonObject } from "../../json.ts";
+import { mask } from "../../mask.ts";
+import { type Decision, isOwnFault, type Stop } from "../../run.ts";
 import type { WorkResult } from "../../settle.ts";
 import { addWork, takeResult } from "../../tasks.ts";
+import { hasRoom } from "../../tree-limits.ts";
 import type { Slot } from "../../values.ts";
-import { hasRoom } from "../block.ts";
 import type { At } from "../step.ts";
 import { type CallState, type PromptState, spend, type Turn, write } from "./state.ts";
 
@@ -16,6 +18,12 @@ export type Call = Omit<Proposal, "input"> & { input: Slot };
 const isRead = ({ verdict }: Call): boolean => verdict.do === "run" && verdict.effect === "read";
 
 const named = ({ id, name }: Call): JsonObject => ({ toolCallId: id, toolName: name });
+
+export const maskFieldsOf = ({ decisions = [] }: Call): string[] =>
+  decisions.flatMap(({ maskFields = [] }) => maskFields as string[]);
+
+/** For a result that no tool's task has masked: an operator's, a client's or another agent's. */
+export const maskResult = (call: Call, output: Json): Json => mask(output, maskFieldsOf(call));
 
 function record(at: At, state: PromptState, call: Call, { output, error }: WorkResult, ran: boolean): CallState {
   write(at, state, {
@@ -105,20 +113,8 @@ function launch(at: At, state: PromptState, turn: Turn, call: Call, index: numbe
   const { goal, ...given } = change.values.get(call.input) as JsonObject;
   const variables = Object.entries(given).map(([key, value]) => ({ key, value: value ?? null }));
   const agent = verdict.do === "delegate" ? verdict.agent : call.name;
-  const child = startChild(
-    change,
-    owner,
-    { agent, variables, goal: goal === undefined ? undefined : asText(goal) },
-    named(call),
-  );
+  const child = startChild(at, { agent, variables, goal: goal === undefined ? undefined : asText(goal) }, named(call));
   return typeof child === "number" ? { child } : answer(at, state, call, { error: child.error });
-}
-
-/** The details name the task, so that the operator's answer reaches this call and no other that is in doubt. */
-function inDoubt({ change }: At, call: Call, taskId: number): Stop {
-  const message = `The worker was lost while the irreversible tool "${call.name}" was running, so it may or may not have acted. Find out, then resume the run with its outcome or allow a retry.`;
-  const details = { ...named(call), runId: change.run.runId, taskId };
-  return { reason: "outcome_unknown", error: failure("OUTCOME_UNKNOWN", message, details) };
 }
 
 /** Takes in whatever the call was waiting for, if that has come. */
@@ -130,16 +126,17 @@ function collect(at: At, state: PromptState, turn: Turn, call: Call, index: numb
     const decision = takeDecision(change, current.wait);
     if (!decision) return current;
     if (!decision.approved) return answer(at, state, call, { error: refusal(decision) });
-    const response = change.values.put(decision.response ?? null);
-    if (current.isResult) return answer(at, state, call, { output: response }, true);
-    if (change.run.session) turn.decisions = { ...turn.decisions, [index]: response };
+    const { response = null } = decision;
+    if (current.isResult)
+      return answer(at, state, call, { output: change.values.put(maskResult(call, response)) }, true);
+    if (change.run.session) turn.decisions = { ...turn.decisions, [index]: change.values.put(response) };
     return "cleared";
   }
   if ("task" in current) {
     const result = takeResult<WorkResult>(change, current.task);
     if (!result) return current;
     if ("failure" in result)
-      return result.unknown ? inDoubt(at, call, current.task) : answer(at, state, call, { error: result.failure });
+      return result.unknown ? stopInDoubt(change, current.task) : answer(at, state, call, { error: result.failure });
     if (result.attested) return answer(at, state, call, result, true);
     if (result.question) return askPerson(at, call, result.question);
     at.variables.setAll(result.sets);
@@ -148,11 +145,13 @@ function collect(at: At, state: PromptState, turn: Turn, call: Call, index: numb
   }
   const end = pollChild(change, current.child);
   if (!end) return current;
-  const { reason, error, output } = end;
+  const { reason, error } = end;
   // A model could talk its way around these, so they stop the caller too.
-  if (reason === "outcome_unknown" || reason === "policy_denied" || reason === "timeout") return { reason, error };
+  if (reason !== "completed" && !isOwnFault(end)) return { reason, error };
   for (const child of change.run.children) if (child.id === current.child) dismiss(child);
   spend(state, end.usage.costMicroUsd);
+  const isMasked = end.output && maskFieldsOf(call).length > 0;
+  const output = isMasked ? change.values.put(maskResult(call, change.values.get(end.output as Slot))) : end.output;
   return answer(at, state, call, error ? { error } : { output }, true);
 }
 
@@ -165,7 +164,7 @@ export function pollTurn(at: At, state: PromptState, turn: Turn): Stop | undefin
   for (const [index, call] of at.change.values.load<Call[]>(turn.calls).entries()) {
     let next = collect(at, state, turn, call, index);
     if (typeof next === "object" && "reason" in next) return next;
-    const mayRun = unanswered === "none" || (unanswered === "reads" && isRead(call) && hasRoom(at.change));
+    const mayRun = unanswered === "none" || (unanswered === "reads" && isRead(call) && hasRoom(at.change.run));
     if (next === "cleared" && mayRun) next = launch(at, state, turn, call, index);
     turn.states[index] = next;
     if (next !== "answered" && unanswered !== "effects") unanswered = isRead(call) ? "reads" : "effects";

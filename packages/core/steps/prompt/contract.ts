@@ -9,18 +9,23 @@ import type { PromptAt, PromptState } from "./state.ts";
 
 type Violation = { kind: "input" | "output" | "latency" | "cost" | "tools" | "custom"; message: string };
 
-const finds = (match: Match, text: string): boolean =>
-  typeof match === "string"
-    ? text.toLowerCase().includes(match.toLowerCase())
-    : new RegExp(match.pattern, match.flags).test(text);
-
 const show = (match: Match): string =>
   typeof match === "string" ? JSON.stringify(match) : `/${match.pattern}/${match.flags ?? ""}`;
 
-const lacking = (kind: "input" | "output", wanted: Match | Match[] = [], text: string): Violation[] =>
-  [wanted]
-    .flat()
-    .flatMap((match) => (finds(match, text) ? [] : [{ kind, message: `The ${kind} lacks ${show(match)}.` }]));
+/** Those of the matches that the text holds, or those that it lacks. */
+function those(at: PromptAt, given: Match | Match[] = [], holds: boolean, text: string): Match[] {
+  const matches = [given].flat();
+  const found = at.change.values.search({ matches, text });
+  return matches.filter((_, index) => found[index] === holds);
+}
+
+const lacking = (
+  at: PromptAt,
+  kind: "input" | "output",
+  wanted: Contract["inputIncludes"],
+  text: string,
+): Violation[] =>
+  those(at, wanted, false, text).map((match) => ({ kind, message: `The ${kind} lacks ${show(match)}.` }));
 
 function breach({ name }: Contract, violations: Violation[], output?: Slot): Stop | undefined {
   if (!violations.length) return undefined;
@@ -45,10 +50,10 @@ export function overspent(at: PromptAt, state: PromptState): Stop | undefined {
   return contract && breach(contract, spending(at, contract, state));
 }
 
-export const judgeInput = (contract: Contract, input: () => string): Stop | undefined =>
+export const judgeInput = (at: PromptAt, contract: Contract, input: () => string): Stop | undefined =>
   contract.inputIncludes === undefined
     ? undefined
-    : breach(contract, lacking("input", contract.inputIncludes, input()));
+    : breach(contract, lacking(at, "input", contract.inputIncludes, input()));
 
 /** The fallback agent is judged by its answer alone: it runs because the step has already failed the rest. */
 export function judge(
@@ -59,11 +64,10 @@ export function judge(
 ): Stop | undefined {
   const output: Json = answer ? at.change.values.get(answer) : null;
   const text = asText(output);
-  const violations = lacking("output", contract.outputIncludes, text);
-  for (const match of [contract.outputExcludes ?? []].flat()) {
-    if (finds(match, text)) violations.push({ kind: "output", message: `The output holds ${show(match)}.` });
-  }
-  if (!parseExpression(contract.check ?? "").evaluate(lookupIn({ output }))) {
+  const violations = lacking(at, "output", contract.outputIncludes, text);
+  for (const match of those(at, contract.outputExcludes, true, text))
+    violations.push({ kind: "output", message: `The output holds ${show(match)}.` });
+  if (!parseExpression(contract.check ?? "").evaluate(lookupIn({ output }), at.change.cost)) {
     violations.push({ kind: "custom", message: `The check ${contract.check} is false.` });
   }
   if (state.substitute === undefined) {

@@ -23,7 +23,7 @@ function startSubstitute(at: PromptAt, state: PromptState, agent: string, breach
     return value === undefined ? [] : [{ key, value }];
   });
   change.emit("contract.fallback", owner, { agent, error: breach.error });
-  const child = startChild(change, owner, { agent, variables, goal: inputOf(at) });
+  const child = startChild(at, { agent, variables, goal: inputOf(at) });
   if (typeof child !== "number") return child;
   state.substitute = child;
   return undefined;
@@ -41,7 +41,7 @@ function pollUnderContract(at: PromptAt, state: PromptState, contract: Contract)
     return verdict;
   }
   const isFirst = state.transcript.count === 1 && state.task === undefined;
-  const progress = (isFirst ? judgeInput(contract, () => inputOf(at)) : undefined) ?? pollModel(at, state);
+  const progress = (isFirst ? judgeInput(at, contract, () => inputOf(at)) : undefined) ?? pollModel(at, state);
   if (!progress) return undefined;
   const stop = "done" in progress ? judge(at, state, contract, progress.output) : progress;
   if (stop?.reason !== "contract_failed" || !contract.fallbackAgent || state.turn) return stop ?? progress;

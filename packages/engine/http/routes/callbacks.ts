@@ -1,13 +1,9 @@
 import * as z from "zod";
-import { StepwellError } from "../../../core/errors.ts";
-import { wantsCallback } from "../../../core/schedule.ts";
 import { attemptsPartition } from "../../callbacks/attempts.ts";
-import { tryCallback } from "../../callbacks/deliver.ts";
-import { eventAt } from "../../runs/events.ts";
-import { LogReader } from "../../store/log.ts";
+import { resendCallback } from "../../callbacks/resend.ts";
 import { callbackSecrets, rotateCallbackSecret } from "../../tenants/tenants.ts";
 import { pageOf, paging } from "../paging.ts";
-import { type Call, type Route, route } from "../route.ts";
+import { type Call, idempotencyKeyOf, keyed, ONCE, type Route, route } from "../route.ts";
 import { type CallbackAttempt, callbackAttempt } from "../views.ts";
 import { cursorFrom } from "./events.ts";
 import { runOf } from "./runs.ts";
@@ -38,21 +34,10 @@ export const callbackRoutes: Route[] = [
     method: "POST",
     path: "/v1/runs/:id/callbacks/:cursor/resend",
     summary: "Send the callback of one event again, now, with the same id and body",
+    headers: ONCE,
     result: callbackAttempt,
-    async handle(call) {
-      const { engine, param } = call;
-      const run = await runOf(call);
-      const plan = await new LogReader(engine, run).plan();
-      const event = await eventAt(engine, run, cursorFrom(param("cursor")));
-      if (!event || !plan.settings.callback || !wantsCallback(plan.settings.callback, event.type)) {
-        throw new StepwellError(
-          "not_found",
-          "CALLBACK_NOT_FOUND",
-          "The run has no callback at this cursor. Its attempts list the cursors.",
-        );
-      }
-      return (await tryCallback(engine, run, plan, event, "manual")).attempt;
-    },
+    handle: async (call) =>
+      resendCallback(call.engine, await runOf(call), cursorFrom(call.param("cursor")), idempotencyKeyOf(call)),
   }),
   route({
     method: "GET",
@@ -66,9 +51,10 @@ export const callbackRoutes: Route[] = [
     method: "POST",
     path: "/v1/callback-secret",
     summary: "Rotate the secret. Callbacks carry both signatures for a day",
+    headers: ONCE,
     result: secretView,
     async handle(call) {
-      await rotateCallbackSecret(call.engine, call.caller.tenant);
+      await rotateCallbackSecret(call.engine, call.caller.tenant, keyed(call));
       return currentSecret(call);
     },
   }),

@@ -12,6 +12,7 @@ import type { Entry } from "../../../core/transcript.ts";
 import { eventAt, eventsAfter, showEvent } from "../../runs/events.ts";
 import type { Watch } from "../../store/changes.ts";
 import { LogReader } from "../../store/log.ts";
+import { loadRun, runNotFound } from "../../store/records.ts";
 import { readTranscript } from "../../transcript.ts";
 import { type Call, type Route, route } from "../route.ts";
 import { streamed } from "../streaming.ts";
@@ -51,10 +52,10 @@ async function* follow(call: Call, watch: Watch, first: Run, from: Cursor): Asyn
         yield text;
         text = "";
       }
-      if (text || clock.now() - spokeAt >= KEEP_ALIVE_MS) {
-        yield text || ":\n\n";
-        [text, spokeAt] = ["", clock.now()];
-      }
+      if (!text && clock.now() - spokeAt >= KEEP_ALIVE_MS) text = ":\n\n";
+      if (text) spokeAt = clock.now();
+      yield text;
+      text = "";
       if (!isActive(run.status) || clock.now() >= end) return;
     }
   } finally {
@@ -79,7 +80,7 @@ export const eventRoutes: Route[] = [
       const run = await runOf(call);
       if (context.req.header("accept")?.includes("text/event-stream")) {
         const watch = engine.changes.watch(engine, keyOf(call));
-        return streamed(engine, "text/event-stream", follow(call, watch, run, after), watch.close);
+        return streamed(call, "text/event-stream", follow(call, watch, run, after), watch.close);
       }
       const events: RunEvent[] = [];
       let length = 0;
@@ -100,7 +101,9 @@ export const eventRoutes: Route[] = [
     result: json,
     async handle(call) {
       const { engine, param } = call;
-      const run = await runOf(call);
+      // A deleted run's last callbacks can still point here.
+      const run = await loadRun(engine.table, keyOf(call));
+      if (!run) throw runNotFound(param("id"));
       const slot = own((await eventAt(engine, run, cursorFrom(param("cursor"))))?.slots, param("field"));
       if (!slot)
         throw new StepwellError(

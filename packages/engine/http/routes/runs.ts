@@ -2,26 +2,23 @@ import * as z from "zod";
 import { invalid, StepwellError } from "../../../core/errors.ts";
 import { isObject } from "../../../core/json.ts";
 import { LIMITS } from "../../../core/limits.ts";
-import { isActive, type Run } from "../../../core/run.ts";
+import { isActive, isBusy, type Run } from "../../../core/run.ts";
 import { json, name } from "../../../core/schema/fields.ts";
 import { type Bounds, checkShape } from "../../../core/schema/parse.ts";
 import { resumeRequest, runRequest } from "../../../core/schema/request.ts";
-import { openTasks } from "../../../core/tasks.ts";
-import { randomId } from "../../ids.ts";
-import { allowanceOf } from "../../prepare.ts";
-import { apply, send } from "../../runs/apply.ts";
-import { decideApproval } from "../../runs/decide.ts";
+import { send } from "../../runs/apply.ts";
+import { approvalValue, decideApproval } from "../../runs/decide.ts";
 import { deleteRun } from "../../runs/delete.ts";
-import { startDrivers } from "../../runs/drivers.ts";
 import { listRuns } from "../../runs/list.ts";
 import { resultJson } from "../../runs/result.ts";
+import { resumeRun } from "../../runs/resume.ts";
 import { submitOnce } from "../../runs/submit.ts";
 import { showRun } from "../../runs/view.ts";
 import { LogReader } from "../../store/log.ts";
 import { loadRun, type RunKey, requireRun, runNotFound } from "../../store/records.ts";
 import { admitSubmission } from "../../tenants/rate-limit.ts";
 import { paging, wrapPosition } from "../paging.ts";
-import { type Call, type Route, route } from "../route.ts";
+import { type Call, idempotencyKeyOf, ONCE, type Route, route } from "../route.ts";
 import { streamed } from "../streaming.ts";
 import { type RunView, runResult, runView, status, stopReason } from "../views.ts";
 
@@ -33,7 +30,7 @@ export const keyOf = ({ caller, param }: Call): RunKey => ({ tenant: caller.tena
 export const runOf = (call: Call): Promise<Run> => requireRun(call.engine.table, keyOf(call));
 
 function show(call: Call, run: Run | undefined): Promise<RunView> {
-  if (!run) throw runNotFound(call.param("id"));
+  if (!run || run.deleted) throw runNotFound(call.param("id"));
   return showRun(call.engine, run, { origin: call.origin });
 }
 
@@ -52,18 +49,23 @@ const waiting = z.strictObject({
   wait: z.coerce.number().min(0).default(0).describe("Seconds to wait for the run to stop"),
 });
 
-async function waitForStop({ engine, options, context }: Call, key: RunKey, seconds: number): Promise<Run | undefined> {
+/** How long a cancel waits for the sub-runs to say which of their calls were under way. */
+const SUB_RUNS_STOP_SECONDS = 2;
+
+async function waitForStop(
+  { engine, options, context, checkKey }: Call,
+  key: RunKey,
+  seconds: number,
+  goesOn = (run: Run): boolean => isActive(run.status),
+): Promise<Run | undefined> {
   const end = engine.clock.now() + Math.min(seconds * 1000, options.maxWaitMs ?? 60_000);
   const watch = engine.changes.watch(engine, key);
   try {
     let run = await loadRun(engine.table, key);
-    for (
-      let left = end - engine.clock.now();
-      run && isActive(run.status) && left > 0;
-      left = end - engine.clock.now()
-    ) {
+    for (let left = end - engine.clock.now(); run && goesOn(run) && left > 0; left = end - engine.clock.now()) {
       if (context.req.raw.signal.aborted) break;
       run = await watch.next(Math.min(POLL_MS, left));
+      await checkKey();
     }
     return run;
   } finally {
@@ -84,7 +86,7 @@ export const runRoutes: Route[] = [
     result: runView,
     async handle(call) {
       const { engine, caller, body: request, query, origin, context } = call;
-      const key = context.req.header("idempotency-key");
+      const key = idempotencyKeyOf(call);
       const traceparent = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/.exec(
         context.req.header("traceparent") ?? "",
       )?.[0];
@@ -137,7 +139,7 @@ export const runRoutes: Route[] = [
           "RUN_NOT_FINISHED",
           `The run is ${run.status}. Wait for it with ?wait=, then ask again.`,
         );
-      return streamed(call.engine, "application/json", resultJson(call.engine, run));
+      return streamed(call, "application/json", resultJson(call.engine, run));
     },
   }),
   route({
@@ -156,7 +158,7 @@ export const runRoutes: Route[] = [
   route({
     method: "DELETE",
     path: "/v1/runs/:id",
-    summary: "Delete a finished run and its sub-runs. Its charges stay",
+    summary: "Delete a finished run and its sub-runs. Its charges stay, and the callbacks that it owes are still sent",
     status: 204,
     async handle(call) {
       const { parent } = await runOf(call);
@@ -174,32 +176,30 @@ export const runRoutes: Route[] = [
     path: "/v1/runs/:id/cancel",
     summary: "Cancel a run and its sub-runs. A finished run stays as it is",
     result: runView,
-    handle: async (call) => show(call, await send(call.engine, keyOf(call), { type: "cancel" })),
+    async handle(call) {
+      const run = await send(call.engine, keyOf(call), { type: "cancel" });
+      const isStopping = run?.stop && run.children.length > 0;
+      return show(call, isStopping ? await waitForStop(call, run, SUB_RUNS_STOP_SECONDS, isBusy) : run);
+    },
   }),
   route({
     method: "POST",
     path: "/v1/runs/:id/resume",
     summary: "Continue a suspended run, or a failed one from its failed task",
+    headers: ONCE,
     body: resumeRequest,
     result: runView,
     async handle(call) {
-      const { engine, body } = call;
-      const { budget, outcome, retry } = body;
-      const seen = await runOf(call);
-      if (outcome && retry)
-        throw invalid("REQUEST_INVALID", [{ path: ["retry"], message: "Give either outcome or retry" }]);
-      const resolution = retry ? { retry } : outcome;
-      const gone = seen.tasks.flatMap(({ lease }) => (lease && engine.drivers.isGone?.(lease) ? [lease.token] : []));
-      if (gone.length) await apply(engine, seen, { type: "tick", gone });
-      const resumed = await apply(engine, seen, {
-        type: "resume",
-        attempt: seen.cursor.attempt,
-        budget: allowanceOf(budget),
-        resolution,
-      });
-      if (resumed) await startDrivers(engine, resumed.run, openTasks(resumed.run), randomId());
-      return show(call, resumed?.run);
+      const from = { keyId: call.caller.keyId, idempotencyKey: idempotencyKeyOf(call) };
+      return show(call, await resumeRun(call.engine, await runOf(call), call.body, from));
     },
+  }),
+  route({
+    method: "GET",
+    path: "/v1/runs/:id/approvals/:approvalId/:field",
+    summary: "Get an open approval's prompt or input, whatever its size",
+    result: json,
+    handle: (call) => approvalValue(call.engine, keyOf(call), call.param("approvalId"), call.param("field")),
   }),
   route({
     method: "POST",

@@ -1,11 +1,14 @@
 import * as z from "zod";
 import { allSteps, isBare } from "../../../core/bind.ts";
+import { nameIssues } from "../../../core/check-names.ts";
+import { describeIssues } from "../../../core/errors.ts";
 import { identifier, json, name } from "../../../core/schema/fields.ts";
 import { balanceOf } from "../../billing/balance.ts";
 import { addCredit } from "../../billing/credit.ts";
 import { CONFLICT, untilWritten } from "../../store/documents.ts";
 import { type ApiKey, listKeys, mintKey, revokeKey } from "../../tenants/keys.ts";
-import { createTenant, requireTenant, updateTenant } from "../../tenants/tenants.ts";
+import { createTenant, grantsOf, loadTenant, requireTenant, type Tenant, updateTenant } from "../../tenants/tenants.ts";
+import { releaseFor } from "../../triggers/held.ts";
 import { paging, wrapPosition } from "../paging.ts";
 import { type Route, route } from "../route.ts";
 import { type KeyView, keyView } from "../views.ts";
@@ -14,7 +17,22 @@ const showKey = (key: ApiKey): KeyView => ({ ...key, createdAt: new Date(key.cre
 
 const stripeCustomerId = name.optional().describe("Whose Stripe meter the tenant's steps are sent to");
 
+const tools = z
+  .array(name)
+  .max(500)
+  .optional()
+  .describe("Patterns: the host's tools, connections and functions that a manifest or agent sent in a request may use");
+
+const tenantView = z.object({ id: z.string(), stripeCustomerId, tools });
+
+const showTenant = (tenant: Pick<Tenant, "id" | "stripeCustomerId" | "tools">): z.infer<typeof tenantView> => ({
+  id: tenant.id,
+  stripeCustomerId: tenant.stripeCustomerId,
+  tools: grantsOf(tenant),
+});
+
 const agentView = z.object({
+  problem: z.string().optional().describe("Why it cannot be run"),
   id: z.string(),
   name: z.string().optional(),
   description: z.string().optional(),
@@ -44,8 +62,17 @@ export const tenantRoutes: Route[] = [
     summary: "List the agents that a run can name",
     result: z.object({ agents: z.array(agentView) }),
     handle: async ({ engine }) => ({
-      agents: Object.entries(engine.host.agents).map(([id, { name, description, variables = [], messages, steps }]) => {
-        return { id, name, description, variables, takesGoal: messages !== undefined || allSteps(steps).some(isBare) };
+      agents: Object.entries(engine.host.agents).map(([id, manifest]) => {
+        const { name, description, variables = [], messages, steps } = manifest;
+        const problem = describeIssues(nameIssues(manifest)) || undefined;
+        return {
+          id,
+          name,
+          description,
+          variables,
+          problem,
+          takesGoal: messages !== undefined || allSteps(steps).some(isBare),
+        };
       }),
     }),
   }),
@@ -58,10 +85,15 @@ export const tenantRoutes: Route[] = [
       id: identifier,
       creditMicroUsd: z.int().min(0).optional().describe("Without it the tenant is billed afterwards"),
       stripeCustomerId,
+      tools,
     }),
     status: 201,
     result: z.object({ id: z.string(), apiKey: z.string() }),
-    handle: async ({ engine, body }) => ({ id: body.id, apiKey: await createTenant(engine, body) }),
+    async handle({ engine, body }) {
+      const apiKey = await createTenant(engine, body);
+      await releaseFor(engine, body.id);
+      return { id: body.id, apiKey };
+    },
   }),
   route({
     method: "GET",
@@ -80,16 +112,26 @@ export const tenantRoutes: Route[] = [
     },
   }),
   route({
+    method: "GET",
+    path: "/v1/tenants/:id",
+    summary: "Get a tenant's grants and Stripe customer",
+    access: "admin",
+    result: tenantView,
+    async handle({ engine: { table }, param }) {
+      await requireTenant(table, param("id"));
+      return showTenant((await loadTenant(table, param("id"))).value ?? { id: param("id") });
+    },
+  }),
+  route({
     method: "PATCH",
     path: "/v1/tenants/:id",
-    summary: "Change a tenant's Stripe customer",
+    summary: "Replace a tenant's grants, or its Stripe customer",
     access: "admin",
-    body: z.strictObject({ stripeCustomerId }),
-    result: z.object({ id: z.string(), stripeCustomerId }),
+    body: z.strictObject({ stripeCustomerId, tools }),
+    result: tenantView,
     async handle({ engine, param, body }) {
       await requireTenant(engine.table, param("id"));
-      const { id, stripeCustomerId } = await updateTenant(engine, param("id"), () => body);
-      return { id, stripeCustomerId };
+      return showTenant(await updateTenant(engine, param("id"), body));
     },
   }),
   route({

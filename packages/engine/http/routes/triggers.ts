@@ -1,13 +1,31 @@
 import * as z from "zod";
 import { StepwellError } from "../../../core/errors.ts";
+import { own } from "../../../core/json.ts";
 import { json, modelReference } from "../../../core/schema/fields.ts";
 import { overrides } from "../../../core/schema/request.ts";
+import type { TriggerConfig } from "../../config.ts";
 import { prepare } from "../../prepare.ts";
+import { tenantExists } from "../../tenants/tenants.ts";
+import { deliveriesPartition, tenantOf } from "../../triggers/deliveries.ts";
 import { matchTrigger } from "../../triggers/match.ts";
-import { deliveriesPartition, receive, requireTrigger, tenantOf } from "../../triggers/receive.ts";
+import { receive, triggerNotFound } from "../../triggers/receive.ts";
+import { problemOf } from "../../triggers/start.ts";
 import { pageOf, paging } from "../paging.ts";
-import { type Route, route } from "../route.ts";
-import { type Delivery, delivery } from "../views.ts";
+import { type Call, type Route, route } from "../route.ts";
+import { type Delivery, delivery, type TriggerView, triggerView } from "../views.ts";
+
+/** Nobody can act as a tenant that does not exist, so the admin sees its triggers. */
+const maySee = async ({ engine, caller }: Call, trigger: TriggerConfig): Promise<boolean> =>
+  tenantOf(trigger) === caller.tenant ||
+  (caller.scope === "admin" && !(await tenantExists(engine.table, tenantOf(trigger))));
+
+/** Another tenant's trigger is as missing as one that does not exist. */
+async function triggerOf(call: Call): Promise<TriggerConfig> {
+  const name = call.param("trigger");
+  const trigger = own(call.engine.host.config.triggers, name);
+  if (trigger && (await maySee(call, trigger))) return trigger;
+  throw triggerNotFound(name);
+}
 
 export const triggerRoutes: Route[] = [
   route({
@@ -27,16 +45,22 @@ export const triggerRoutes: Route[] = [
     method: "GET",
     path: "/v1/triggers",
     summary: "List the tenant's triggers",
-    result: z.object({
-      triggers: z.array(z.object({ name: z.string(), source: z.string(), agent: z.string(), url: z.string() })),
-    }),
-    async handle({ engine, caller, origin }) {
-      const mine = Object.entries(engine.host.config.triggers ?? {}).filter(
-        ([, trigger]) => tenantOf(trigger) === caller.tenant,
-      );
-      return {
-        triggers: mine.map(([name, { source, agent }]) => ({ name, source, agent, url: `${origin}/v1/hooks/${name}` })),
-      };
+    result: z.object({ triggers: z.array(triggerView) }),
+    async handle(call) {
+      const { engine, origin } = call;
+      const triggers: TriggerView[] = [];
+      for (const [name, trigger] of Object.entries(engine.host.config.triggers ?? {})) {
+        if (!(await maySee(call, trigger))) continue;
+        const { source, agent } = trigger;
+        triggers.push({
+          name,
+          source,
+          agent,
+          url: `${origin}/v1/hooks/${name}`,
+          problem: await problemOf(engine, trigger),
+        });
+      }
+      return { triggers };
     },
   }),
   route({
@@ -45,11 +69,12 @@ export const triggerRoutes: Route[] = [
     summary: "List what became of a trigger's deliveries in the last 30 days, newest first",
     query: z.strictObject(paging),
     result: z.object({ deliveries: z.array(delivery), next: z.string().optional() }),
-    async handle({ engine, caller, param, query }) {
-      requireTrigger(engine, param("trigger"), caller.tenant);
+    async handle(call) {
+      const { engine, param, query } = call;
+      const tenant = tenantOf(await triggerOf(call));
       const { items, next } = await pageOf<Delivery>(
         engine.table,
-        { pk: deliveriesPartition(caller.tenant, param("trigger")), reverse: true },
+        { pk: deliveriesPartition(tenant, param("trigger")), reverse: true },
         query,
       );
       return { deliveries: items, next };
@@ -72,8 +97,9 @@ export const triggerRoutes: Route[] = [
       variables: overrides.optional(),
       dedupeKey: z.string().optional(),
     }),
-    async handle({ engine, caller, param, body }) {
-      const trigger = requireTrigger(engine, param("trigger"), caller.tenant);
+    async handle(call) {
+      const { engine, body } = call;
+      const trigger = await triggerOf(call);
       const { agent } = trigger;
       const { model, ...payload } = body;
       const headers = Object.fromEntries(

@@ -13,7 +13,21 @@ const PRELUDE = `(print, input) => {
   const console = { log, info: log, debug: log, warn: ignore, error: ignore };
   Object.assign(globalThis, JSON.parse(input), { console });
   const { stringify } = JSON;
-  return async (result) => stringify(await (await result).value);
+  // JSON would quietly make null, {} or nothing of these.
+  const lost = (value, inList) => {
+    if (typeof value === "number") return Number.isFinite(value) ? "" : String(value);
+    if (typeof value === "function" || typeof value === "symbol") return "a " + typeof value;
+    if (value === undefined) return inList ? "undefined" : "";
+    const kind = Object.prototype.toString.call(value).slice(8, -1);
+    if (kind === "Date") return Number.isNaN(value.getTime()) ? "an invalid Date" : "";
+    return typeof value === "object" && !/^(Null|Object|Array)$/.test(kind) && !value.toJSON ? "a value of type " + kind : "";
+  };
+  function exact(key, value) {
+    const what = lost(this[key], Array.isArray(this));
+    if (what) throw { message: "The result holds " + what + (key && ' at "' + key + '"') + ", which JSON cannot hold", name: "TypeError" };
+    return value;
+  }
+  return async (result) => stringify(await (await result).value, exact);
 }`;
 
 /** QuickJS is compiled to WebAssembly and has no I/O of its own: `print` is all that the code can call outside it. */

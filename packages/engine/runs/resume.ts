@@ -1,0 +1,39 @@
+import { invalid } from "../../core/errors.ts";
+import { canonical } from "../../core/json.ts";
+import type { Run } from "../../core/run.ts";
+import type { ResumeRequest } from "../../core/schema/request.ts";
+import { openTasks } from "../../core/tasks.ts";
+import type { Engine } from "../engine.ts";
+import { digest, randomId } from "../ids.ts";
+import { allowanceOf } from "../prepare.ts";
+import { apply } from "./apply.ts";
+import { startDrivers } from "./drivers.ts";
+
+/** Continues a run as the caller has just seen it. `keyId` is the API key's. */
+export async function resumeRun(
+  engine: Engine,
+  seen: Run,
+  request: ResumeRequest,
+  { keyId, idempotencyKey }: { keyId: string; idempotencyKey?: string },
+): Promise<Run | undefined> {
+  const { budget, outcome, retry, callId, decidedBy = keyId } = request;
+  if (outcome && retry)
+    throw invalid("REQUEST_INVALID", [{ path: ["retry"], message: "Give either outcome or retry" }]);
+  const answer = retry ? { retry } : outcome;
+  if (callId && !answer)
+    throw invalid("REQUEST_INVALID", [
+      { path: ["callId"], message: "Say what came of this call: add outcome or retry" },
+    ]);
+  const gone = seen.tasks.flatMap(({ lease }) => (lease && engine.drivers.isGone?.(lease) ? [lease.token] : []));
+  if (gone.length) await apply(engine, seen, { type: "tick", gone });
+  const resumed = await apply(engine, seen, {
+    type: "resume",
+    attempt: seen.cursor.attempt,
+    budget: allowanceOf(budget),
+    resolution: answer && { ...answer, callId, decidedBy, keyId },
+    hash: digest(canonical({ budget, answer, callId })),
+    key: idempotencyKey && digest(idempotencyKey),
+  });
+  if (resumed) await startDrivers(engine, resumed.run, openTasks(resumed.run), randomId());
+  return resumed?.run;
+}

@@ -1,0 +1,24 @@
+import { callIdOf } from "../../../core/doubts.ts";
+import type { Run, Stop } from "../../../core/run.ts";
+
+/** Format 1 named a call in doubt by its run and its task. */
+function nameCall(stop: Stop | undefined): string | undefined {
+  const details = stop?.reason === "outcome_unknown" ? stop.error?.details : undefined;
+  if (details) details.callId = callIdOf(String(details.runId), { id: Number(details.taskId) });
+  return details?.callId as string | undefined;
+}
+
+/** Brings a record of Stepwell 0.1.0 to format 2, in place. Its log is read as it is. */
+export function fromFormat1(run: Run): void {
+  nameCall(run.stop);
+  for (const child of run.children) {
+    const callId = nameCall(child.stop);
+    if (callId) child.doubts = [callId];
+  }
+  // A request that may have gone out once must go out again under the same key.
+  run.numbersKeys = true;
+  // How many callbacks it owed was not kept, so until it has caught up it shows no fewer than one.
+  if (run.callback) Object.assign(run.callback, { total: 0, done: 0 });
+  // Right for the root's own children. Those further down share what they remember of calls with their siblings alone.
+  if (run.parent) run.parent.root.uid = run.parent.uid;
+}
