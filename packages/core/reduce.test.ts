@@ -120,10 +120,10 @@ test("a failing run waits for its other branch, and keeps that result for the re
   it.claim("a");
   it.claim("b");
   it.settle("a", { type: "failed", error: { code: "BROKEN", message: "", retryable: false } });
-  expect(it.apply({ type: "resume", attempt: 1 })).toBe("RUN_STOPPING");
+  expect(it.apply({ type: "resume", attempt: 1, hash: "" })).toBe("RUN_STOPPING");
   expect(it.settle("b")).toContain("run.failed");
-  it.apply({ type: "resume", attempt: 1 });
-  expect(it.apply({ type: "resume", attempt: 1 })).toBe("unchanged");
+  it.apply({ type: "resume", attempt: 1, hash: "" });
+  expect(it.apply({ type: "resume", attempt: 1, hash: "" })).toBe("unchanged");
   it.claim("again");
   it.settle("again");
   expect(it.run).toMatchObject({ stop: { output: { is: "b" } }, usage: { steps: 2 } });
@@ -138,7 +138,7 @@ test("a child's report from before a resume does not fail the parent again", () 
     report: { child, version, serial: 1, status: "failed", stopReason: "error", usage: it.run.usage, approvals: [] },
   });
   expect(it.apply(failedAt(1))).toContain("run.failed");
-  it.apply({ type: "resume", attempt: 1 });
+  it.apply({ type: "resume", attempt: 1, hash: "" });
   it.apply(failedAt(2));
   expect(it.run.status).toBe("running");
 });

@@ -12,8 +12,8 @@ test("a misfit is told where it is and what would fit", async () => {
     required: ["id"],
     additionalProperties: false,
   });
-  expect(check({ id: 1, lines: [{ unit: "kg" }] })).toBeUndefined();
-  expect(check({ extra: 1, mail: "no", lines: [{ unit: "lb" }] })?.split("; ")).toEqual([
+  expect(await check({ id: 1, lines: [{ unit: "kg" }] })).toBeUndefined();
+  expect((await check({ extra: 1, mail: "no", lines: [{ unit: "lb" }] }))?.split("; ")).toEqual([
     "the value must have required property 'id'",
     'the value must not have the property "extra"',
     'mail must match format "email"',
@@ -28,13 +28,17 @@ test.each([
   { prefixItems: [{ type: "string" }], $async: true, "x-note": 1 },
 ])("%j is read in its own dialect", async (schema) => {
   const check = await compileSchema(schema);
-  expect([check(["a"]), check([1])]).toEqual([undefined, "0 must be string"]);
+  expect([await check(["a"]), await check([1])]).toEqual([undefined, "0 must be string"]);
 });
 
 test("schemas neither clash over an $id nor see each other", async () => {
   const $id = "https://example.com/order";
   const [text, number] = await Promise.all(["string", "number"].map((type) => compileSchema({ $id, type })));
-  expect([text!("a"), number!(1), number!("a")]).toEqual([undefined, undefined, "the value must be number"]);
+  expect(await Promise.all([text!("a"), number!(1), number!("a")])).toEqual([
+    undefined,
+    undefined,
+    "the value must be number",
+  ]);
   await expect(compileSchema({ $ref: $id })).rejects.toMatchObject({ kind: "invalid" });
 });
 
@@ -48,6 +52,6 @@ test("an equal schema is compiled once", async () => {
 
 test("a pattern that would run for ever is stopped", async () => {
   const check = await compileSchema({ pattern: "^(a+)+$" });
-  expect(check(`${"a".repeat(60)}!`)).toContain("takes too long");
-  expect(check("aaa")).toBeUndefined();
+  expect(await check(`${"a".repeat(60)}!`)).toContain("takes too long");
+  expect(await check("aaa")).toBeUndefined();
 });

@@ -157,7 +157,10 @@ test("after a crash inside an irreversible tool, resume takes its outcome, its e
     spawn(process.execPath, [BIN, "run", "a.yaml", "--run-id", "r"], { cwd, env: { ...process.env, CRASH: "1" } }),
     "close",
   );
-  expect(await cli("resume r")).toMatchObject({ code: 1, stderr: expect.stringContaining("resume r --retry") });
+  expect(await cli("resume r")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("resume r --call call_3_0@r --retry"),
+  });
 
   const settlements = { "--outcome 49": "49", "--outcome-error declined": "declined", "--retry": "paid again" };
   for (const [flag, output] of Object.entries(settlements)) {

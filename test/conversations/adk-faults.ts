@@ -20,8 +20,8 @@ describe("what goes wrong in Google's ADK 2.0", () => {
     const { paid, refund } = refunds({ requireConfirmation: true });
     const { send } = await open(desk([refund]), using(["refund"]));
     const yes = answering((await send("Refund")).at(-1), { confirmed: true });
-    await Promise.all([send(yes), send(yes)]);
-    expect(await send(yes)).toEqual([]);
+    const [first, second] = await Promise.all([send(yes), send(yes)]);
+    expect([second, await send(yes)]).toEqual([first, first]);
     expect(paid).toHaveLength(1);
   });
 

@@ -9,15 +9,11 @@ import {
   saveArtifact,
 } from "../../packages/engine/conversations/artifacts.ts";
 import { deleteCredential, loadCredential, saveCredential } from "../../packages/engine/conversations/credentials.ts";
+import { deleteSession } from "../../packages/engine/conversations/delete-session.ts";
 import { createEvent } from "../../packages/engine/conversations/event.ts";
-import { appendEvents } from "../../packages/engine/conversations/history.ts";
+import { appendEvent } from "../../packages/engine/conversations/history.ts";
 import { forget, remember, searchMemory } from "../../packages/engine/conversations/memory.ts";
-import {
-  createSession,
-  deleteSession,
-  getSession,
-  listSessions,
-} from "../../packages/engine/conversations/sessions.ts";
+import { createSession, getSession, listSessions } from "../../packages/engine/conversations/sessions.ts";
 import type { Blobs, Table } from "../../packages/engine/ports.ts";
 
 type Ports = { table: Table; blobs: Blobs };
@@ -25,6 +21,9 @@ type Ports = { table: Table; blobs: Blobs };
 const key = { appName: "desk", userId: "ana@example.com", sessionId: "s/1 #é" };
 const said = (text: string, more = {}) =>
   createEvent({ author: "user", timestamp: 1000, content: { role: "user", parts: [{ text }] }, ...more });
+async function appendEvents(store: any, session: typeof key, events: any[]) {
+  for (const event of events) await appendEvent(store, session, event);
+}
 const textsOf = (entries: any[]) => entries.map((entry) => entry.content.parts[0].text);
 
 /** What sessions, artifacts, memory and credentials promise on any store. `open` may give the same store each time. */
@@ -118,10 +117,19 @@ export function servicesContract(name: string, open: () => Ports | Promise<Ports
       expect(textsOf((await getSession(store, { ...key, config: { afterTimestamp: 1500 } }))!.events)).toEqual(["c"]);
     });
 
+    it("lets the same event again change nothing, not even the state that a later one set", async () => {
+      const { store } = await fresh();
+      await createSession(store, key);
+      const set = (n: number) => said(`set ${n}`, { id: `e${n}`, actions: { stateDelta: { n } } });
+      await appendEvents(store, key, [set(1), set(2), set(1)]);
+      const session = (await getSession(store, key))!;
+      expect([textsOf(session.events), session.state]).toEqual([["set 1", "set 2"], { n: 2 }]);
+    });
+
     it("gives back 3 MB of small CJK messages across pages", async () => {
       const { store } = await fresh();
       await createSession(store, key);
-      const texts = Array.from({ length: 700 }, (_, at) => `${at}${"会話の履歴".repeat(300)}`);
+      const texts = Array.from({ length: 250 }, (_, at) => `${at}${"会話の履歴".repeat(850)}`);
       await appendEvents(
         store,
         key,
@@ -139,8 +147,9 @@ export function servicesContract(name: string, open: () => Ports | Promise<Ports
       const session = (await getSession(store, key))!;
       expect([textsOf(session.events), session.state]).toEqual([[big, "more"], { big, small: 1 }]);
       expect((await left()).blobs).toBe(2);
-      await deleteSession(store, key);
-      await deleteSession(store, key);
+      await saveArtifact(store, { ...key, filename: "notes", artifact: { text: big } });
+      await deleteSession(store as any, store.tenant, key);
+      await deleteSession(store as any, store.tenant, key);
       expect(await left()).toEqual({ items: [], blobs: 0 });
       await expect(appendEvents(store, key, [said("late")])).rejects.toMatchObject({ code: "SESSION_NOT_FOUND" });
     });

@@ -28,9 +28,16 @@ export const redeployed = suite<Redeployable>("a new deployment", (t) => {
   });
 
   it("keeps callbacks and webhook steps from a loopback address that egress.allow does not name", async () => {
+    const manifest = manifestOf([gate("ask"), { id: "call", type: "webhook", url: t.web.url, retries: 2 }]);
+    const request = { manifest, callback: { url: t.web.url, events: ["run.failed"] } };
+    const waiting = await t.api.run(request);
     await t.redeploy({ egress: {} });
-    const manifest = manifestOf([{ id: "call", type: "webhook", url: t.web.url, retries: 2 }]);
-    const run = await t.api.run({ manifest, callback: { url: t.web.url, events: ["run.failed"] } });
+    expect(await t.api.call("POST", "/v1/runs", request)).toMatchObject({
+      status: 400,
+      body: { error: { message: expect.stringMatching(/^callback.url: .*egress.allow/) } },
+    });
+    await t.api.decide(waiting, { approved: true });
+    const run = await t.api.settled(waiting.runId);
     const attempt = await until(async () => (await t.api.get(`/v1/runs/${run.runId}/callbacks`)).attempts[0]);
     expect([run.error.code, attempt.error.code, t.web.requests]).toEqual(["EGRESS_REFUSED", "EGRESS_REFUSED", []]);
   });

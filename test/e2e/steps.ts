@@ -94,11 +94,51 @@ export const webhookSteps = suite("webhook steps", (t) => {
     expect(t.web.requests).toMatchObject([{ text: sent, headers: { "user-agent": "Stepwell" } }]);
   });
 
-  it("adds to a key of the step's own only where it would be the same in each iteration", async () => {
-    const steps = ["batch", "item"].map((id) => hook(`/${id}`, { id, idempotencyKey: `{{ ${id} }}` }));
-    await t.api.run({ manifest: manifestOf([forEach("orders", steps)], declare({ batch: "X", orders: ["A", "B"] })) });
-    const keys = (path: string) => t.web.at(path).map(({ headers }) => headers["idempotency-key"]);
-    expect([new Set(keys("/batch")).size, keys("/item")]).toEqual([2, ["A", "B"]]);
+  const keys = (path: string) => t.web.at(path).map(({ headers }) => headers["idempotency-key"]);
+
+  it("sends a step's own key unchanged, in every run, unless a different request of the run has it", async () => {
+    const steps = [
+      hook("/item", { id: "item", idempotencyKey: "{{ item }}" }),
+      hook("/batch", { id: "batch", idempotencyKey: "X", body: { order: "{{ item }}" } }),
+      hook("/same", { id: "same", idempotencyKey: "Y", body: {} }),
+    ];
+    const manifest = manifestOf([forEach("orders", steps)], declare({ orders: ["A", "B"] }));
+    const { runId } = await t.api.run({ manifest });
+    await t.api.run({ manifest });
+    const suffixed = keys("/batch")[1];
+    expect(suffixed).toMatch(/^X:\w+$/);
+    expect(["/item", "/batch", "/same"].map(keys)).toEqual([
+      ["A", "B", "A", "B"],
+      ["X", suffixed, "X", suffixed],
+      ["Y", "Y", "Y", "Y"],
+    ]);
+    expect((await t.api.events(runId)).filter(({ data }) => data?.code === "IDEMPOTENCY_KEY_SHARED")).toHaveLength(1);
+  });
+
+  it("keeps apart the keys of different requests from two steps, and from a sub-run", async () => {
+    const send = (id: string) => hook("/", { id, idempotencyKey: "K", body: { id } });
+    const sub = { id: "sub", type: "sub-run", manifest: manifestOf([send("c")]) };
+    await t.api.run({ manifest: manifestOf([send("a"), send("b"), sub]) });
+    expect(new Set(keys("/")).size).toBe(3);
+  });
+
+  it.each([
+    ["path", { url: "/orders/{{ order.id }}/cancel" }, "WEBHOOK_URL_INVALID"],
+    ["key", { url: "/", idempotencyKey: "refund-{{ order.id }}" }, "WEBHOOK_KEY_INVALID"],
+  ])("sends nothing when a value in the %s is missing", async (_, { url, ...more }, code) => {
+    const run = await t.api.run({ manifest: manifestOf([hook(url, more)], declare({ order: {} })) });
+    expect([run.error, t.web.requests]).toMatchObject([{ code, message: expect.stringContaining("order.id") }, []]);
+  });
+
+  it.each([
+    ["name,n\n{{ text }},{{ n }}\n", 'name,n\n"a,""b""\nc",-2\n'],
+    ['"Re: {{ text }}",x', '"Re: a,""b""\nc",x'],
+    ["Re: {{ text }},x", '"Re: a,""b""\nc",x'],
+    ["{{ formula }},x", "'=1+1,x"],
+  ])("keeps each value one field in the CSV body %j", async (body, sent) => {
+    const step = hook("/", { body, headers: { "content-type": "text/csv" } });
+    await t.api.run({ manifest: manifestOf([step], declare({ text: 'a,"b"\nc', n: -2, formula: "=1+1" })) });
+    expect(t.web.requests).toMatchObject([{ text: sent }]);
   });
 
   it("keeps a credential that the server repeats out of the error", async () => {

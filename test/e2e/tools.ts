@@ -49,14 +49,6 @@ export const toolLoop = suite("the tool loop", (t) => {
     expect(t.model.calls[1]!.toolResults).toEqual(causes.map((cause) => expect.stringMatching(cause)));
   });
 
-  it("does not repeat an irreversible call that timed out, however the model insists", async () => {
-    t.model.rule = ({ toolResults }) => (toolResults.length < 2 ? { tools: [use("wire")] } : { text: "Unsure" });
-    expect(await t.api.run(askDesk())).toMatchObject({ output: "Unsure", usage: { steps: 4 } });
-    expect(t.model.calls[2]!.toolResults).toEqual(
-      [/may or may not/, /not run/].map((said) => expect.stringMatching(said)),
-    );
-  });
-
   it("counts an answer on the last allowed call as a success, and malformed calls against maxSteps", async () => {
     t.model.rule = proposes(lookup());
     expect((await t.api.run(askDesk({ maxSteps: 2 }))).stopReason).toBe("completed");

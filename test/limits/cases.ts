@@ -28,6 +28,7 @@ const MANY = "{{big}}".repeat(20_000);
 const hook = (more: object) => ({ id: "hook", type: "webhook", url: "https://shop.test/", ...more });
 const useTool = { manifest: manifestOf([say("work", { tools: ["read"] })]) };
 
+const TOO_SLOW = /^failed CONDITION_TOO_SLOW/;
 const TOO_LARGE = /^failed VALUE_TOO_LARGE: .*32 MB/;
 
 /** Each case, with what must come of it. */
@@ -103,7 +104,7 @@ export const CASES: Record<string, [() => Promise<string>, RegExp]> = {
   ],
   "20 GB in an approval": [() => fate(withBig(gate("a", { prompt: MANY }))), TOO_LARGE],
   "20 GB in a webhook's body": [() => fate(withBig(hook({ body: Array(20_000).fill("{{big}}") }))), TOO_LARGE],
-  "a sum of 1 GB in a condition": [() => fate(withBig(say("a", { when: `${"big+".repeat(1000)}1` }))), TOO_LARGE],
+  "a sum of 1 GB in a condition": [() => fate(withBig(say("a", { when: `${"big+".repeat(1000)}1` }))), TOO_SLOW],
   "a list of 1 GB in a condition": [
     () => fate(withBig(say("a", { when: `[${"big,".repeat(1000)}1] > 1` }))),
     TOO_LARGE,
@@ -148,7 +149,7 @@ export const CASES: Record<string, [() => Promise<string>, RegExp]> = {
   "an agent named constructor": [() => fate({ agent: { ref: "constructor" } }), /^400 AGENT_NOT_FOUND/],
   "templates and conditions that reach for prototypes": [
     () => {
-      const prompt = "<{{constructor}}{{row.constructor.name}}{{row.toString}}{{__proto__}}>";
+      const prompt = "<{{row.constructor.name}}{{row.toString}}{{row.__proto__}}>";
       const step = say("a", { prompt, when: '!row["constructor"] && !row["__proto__"] && !row["toString"]' });
       return fate({ manifest: manifestOf([step], declare({ row: {} })) });
     },

@@ -4,6 +4,7 @@ import { overwrite } from "../../packages/engine/conversations/items.ts";
 import { ordinal } from "../../packages/engine/conversations/keys.ts";
 import type { Head } from "../../packages/engine/conversations/session-head.ts";
 import type { Key } from "../../packages/engine/ports.ts";
+import { NO_FAULTS } from "../simulation/faults.ts";
 import { Process } from "../simulation/process.ts";
 import { calling, logging, Stage, usesTools } from "../simulation/stage.ts";
 import { MINUTE, SECOND } from "../simulation/timeline.ts";
@@ -144,8 +145,9 @@ test("the repeat of a submit that was stored but failed starts the run, with no 
   const stage = new Stage({ sweeps: false });
   const request = { runId: "once", manifest: manifestOf([say("hello")]) };
   stage.inject("unacknowledged", logging("run.started"));
-  stage.inject("throttle", (site) => site.call === "get" && stage.record("once"), 2);
+  stage.inject("throttle", (site) => site.call === "get" && stage.record("once"), Number.POSITIVE_INFINITY);
   expect((await stage.call("POST", "/v1/runs", request)).status).toBe(503);
+  stage.faults = NO_FAULTS;
   await stage.call("POST", "/v1/runs", request);
   expect((await stage.stopped("once")).output).toBe("hello");
 });
@@ -166,11 +168,11 @@ test("a top-up wakes a run although the account is contended, with no sweeper", 
   expect(await stage.stopped(runId)).toMatchObject({ status: "completed", output: "b" });
 });
 
-test("a run goes on when the write that woke it landed and the top-up failed, with no sweeper", async () => {
+test("a run goes on when the write that woke it landed unseen and the store then stumbled, with no sweeper", async () => {
   const { stage, topUp, runId } = await starved();
   stage.inject("unacknowledged", logging("run.resumed"));
   stage.inject("throttle", (site) => site.call === "get" && !stage.record(runId).stopReason, 2);
-  expect((await topUp()).status).toBe(503);
+  expect((await topUp()).status).toBe(200);
   expect((await stage.stopped(runId)).output).toBe("b");
 });
 

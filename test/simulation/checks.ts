@@ -1,11 +1,13 @@
 import assert from "node:assert/strict";
-import { isActive } from "../../packages/core/run.ts";
+import { isActive, type Run } from "../../packages/core/run.ts";
 import type { Balance } from "../../packages/engine/billing/balance.ts";
 import type { LedgerRow } from "../../packages/engine/billing/ledger.ts";
 import { usageOf } from "../../packages/engine/billing/statements.ts";
 import { EVENT_TYPES } from "../../packages/engine/callbacks/event-types.ts";
 import type { Item } from "../../packages/engine/ports.ts";
-import { type History, isSettlement } from "./history.ts";
+import { showRun } from "../../packages/engine/runs/view.ts";
+import { type Fault, LEASE_FAULTS } from "./faults.ts";
+import { type History, isSettlement, resolvedTask } from "./history.ts";
 import { type Operator, rootOf, STEP_PRICE, TENANT } from "./operator.ts";
 import { type Seen, USAGE } from "./outside.ts";
 import type { World } from "./world.ts";
@@ -44,11 +46,10 @@ export function checkEvents({ run, events, deltas }: History, seen: Seen): void 
       assert(begins ? !before : before === "step.started", `events: ${at} follows ${before}`);
       if (begins || type === "step.completed") steps.set(owner.frame, type);
     }
+    attempts.delete(resolvedTask(run, event));
     const task = data?.taskId;
     if (task === undefined) continue;
     assert(!settled.has(task), `events: ${at} is for a task that has settled`);
-    // An attempt that ended in doubt has no event to close it.
-    if (type === "model.tool.started") attempts.delete(task);
     const text = attempts.get(task);
     assert(type.endsWith(".started") === (text === undefined), `events: ${at} is not of the attempt under way`);
     if (type.endsWith(".started") || deltas.has(event)) attempts.set(task, `${text ?? ""}${deltas.get(event) ?? ""}`);
@@ -70,9 +71,33 @@ export function checkEffects(world: World, seen: Seen, operator: Operator): void
     keys.set(effect, key);
     tickets.set(key, effect);
     times.set(effect, (times.get(effect) ?? 0) + 1);
-    const allowed = 1 + operator.retried.filter((one) => one === effect).length;
+    const allowed = 1 + operator.retried.filter((one) => one === key).length;
     assert(kind !== "irreversible" || (times.get(effect) ?? 0) <= allowed, `effects: ${effect} was repeated`);
   }
+}
+
+/** An irreversible call that has acted has a result in the log, or is listed as in doubt. */
+export async function checkNothingHidden(world: World, histories: History[], seen: Seen): Promise<void> {
+  for (const { kind, runId, callId, key } of seen.effects) {
+    const { run, events } = histories.find((history) => history.run.runId === runId) as History;
+    if (kind !== "irreversible" || !callId) continue;
+    if (events.some(({ type, data }) => type === "model.tool.completed" && data?.toolCallId === callId)) continue;
+    const root = world.store.runs.get(rootOf(run)) as Run;
+    const { callsInDoubt = [] } = await showRun(world.inspector(), root, { origin: "https://api.test", maxBytes: 0 });
+    assert(
+      callsInDoubt.some(({ idempotencyKey }) => idempotencyKey === key),
+      `effects: ${runId} ${callId} has acted, and the run does not say that it may have`,
+    );
+  }
+}
+
+/** While workers keep their leases, neither the store nor a queue may put a call in doubt or use up a task's time. */
+export function checkCauses(histories: History[], struck: Fault[]): void {
+  if (struck.some((fault) => LEASE_FAULTS.includes(fault))) return;
+  const log = JSON.stringify(histories.map(({ events }) => events));
+  const mayDoubt = struck.includes("callHang") || struck.includes("lostReply") || log.includes("EXECUTION_TIMEOUT");
+  for (const code of ["CODE_TIMEOUT", "ATTEMPTS_EXHAUSTED", ...(mayDoubt ? [] : ["OUTCOME_UNKNOWN"])])
+    assert(!log.includes(`"${code}"`), `delays: ${code} came of nothing worse than ${[...new Set(struck)].join(", ")}`);
 }
 
 export async function checkBill(world: World, histories: History[], operator: Operator): Promise<void> {

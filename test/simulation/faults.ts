@@ -16,6 +16,8 @@ const RATES = {
   /** A write is turned down although its conditions hold, as when transactions overlap. */
   conflict: 0.3,
   throttle: 0.05,
+  /** The store fails for everyone, for seconds. */
+  outage: 0.03,
   staleIndex: 0.5,
   /** Time leaps ahead for everyone, or one process's clock is set wrong. */
   clockJump: 0.01,
@@ -23,6 +25,12 @@ const RATES = {
   providerError: 0.4,
   providerHang: 0.1,
   receiverError: 0.3,
+  /** An irreversible call, which has acted or has not, never answers, loses its answer, or throws. */
+  callHang: 0.2,
+  lostReply: 0.2,
+  toolThrow: 0.2,
+  /** Code waits for the sandbox for longer than its lease. */
+  sandboxQueue: 0.4,
 };
 
 export type Fault = keyof typeof RATES;
@@ -36,7 +44,14 @@ export const MILD_FAULTS: Fault[] = [
   "providerError",
   "providerHang",
   "receiverError",
+  "callHang",
+  "lostReply",
+  "toolThrow",
+  "sandboxQueue",
 ];
+
+/** The faults that can take a lease from a worker. */
+export const LEASE_FAULTS: Fault[] = ["crashBefore", "crashAfter", "zombie", "clockJump", "clockSkew"];
 
 /** Where a fault may strike: the name of a call, with its writes if it has any. */
 export type Site = { call: string; writes?: Write[] };
@@ -54,7 +69,7 @@ export function randomFaults(random: Random, kinds: Fault[], struck: Fault[]): F
   const rates = new Map(kinds.map((kind) => [kind, random.chance(share) ? RATES[kind] * random.pick([0.2, 1]) : 0]));
   let left = random.pick([2, 5, 10, 30]);
   // Reads and writes far outnumber effects, and would otherwise use up the faults before any effect met one.
-  const focus = random.pick(["tool", "tool", "model", "start", "none"]);
+  const focus = random.pick(["tool", "tool", "post", "model", "start", "none"]);
   return (fault, { call }) => {
     const rate = rates.get(fault);
     if (!left || !rate || !random.chance(call.endsWith(focus) ? Math.max(rate, 0.4) : rate)) return false;

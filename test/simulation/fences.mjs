@@ -11,19 +11,30 @@ export const FENCES = {
     ],
   ],
   "lease-token": [
-    ["engine/step.ts", 'token: task.lease?.token ?? ""', "token: String(task.id)"],
+    ["engine/tasks/perform.ts", 'token: task.lease?.token ?? ""', "token: String(task.id)"],
     [
       "core/reduce.ts",
-      "task.lease?.token === input.token)",
-      "task.lease && [task.lease.token, String(task.id)].includes(input.token))",
+      "task.lease?.token === input.token) :",
+      "task.lease && [task.lease.token, String(task.id)].includes(input.token)) :",
     ],
     ["engine/tasks/perform.ts", "({ lease }) => lease?.token === task.lease?.token", "({ id }) => id === task.id"],
   ],
-  sweeper: [["engine/sweep.ts", "await engine.table.due(now, seen.size + PAGE)", "[]"]],
-  "at-most-once": [["core/leases.ts", "task.job.once)", "false)"]],
+  sweeper: [["engine/sweep.ts", "await table.due(now, MAX_DUE)", "[]"]],
+  "at-most-once": [["core/leases.ts", "isIrreversible(change.plan, task)", "false"]],
+  "time-out-is-doubt": [["engine/tasks/perform.ts", "timer.acted && isIrreversible(plan, task)", "false"]],
+  "lost-reply-is-doubt": [["engine/tasks/webhook.ts", "once && timer.acted ?", "false ?"]],
+  "abandoned-calls": [["core/doubts.ts", "!(task.lease || task.doubt)", "!task.doubt"]],
+  "barred-repeat": [["engine/tasks/tool.ts", "task.job.once && (await isBarred(", "false && (await isBarred("]],
+  "queue-time": [["engine/tasks/timer.ts", "this.end = Number.POSITIVE_INFINITY;", ""]],
+  "call-id": [["core/doubts.ts", "`call_${id}_${repeats}@", "`call_${id}_0@"]],
+  "patient-settle": [
+    ["engine/tasks/perform.ts", "Math.max(timer.leaseEnd, engine.clock.now() + engine.patienceMs)", "0"],
+  ],
   "wake-up": [["engine/runs/apply.ts", "unchanged ? openTasks(run) : woken", "woken"]],
-  "stable-key": [["engine/tasks/tool.ts", "task.job.serial", 'task.job.serial + "." + task.attempts']],
-  "batch-number": [["core/reduce.ts", " || input.batch <= (holder.batches ?? 0)", ""]],
+  "stable-key": [
+    ["engine/tasks/tool.ts", "idempotencyKeyOf(run, task)", "idempotencyKeyOf(run, task) + task.attempts"],
+  ],
+  "batch-number": [["core/settle.ts", "if (batch <= (task.batches ?? 0)) return;", ""]],
   "balance-version": [
     [
       "engine/billing/ledger.ts",

@@ -24,6 +24,12 @@ export async function readHistories(world: World): Promise<History[]> {
   return histories;
 }
 
+/** The task of this run whose call in doubt the event settles, if it is such an event. */
+export function resolvedTask({ runId }: Run, { type, data }: PlacedEvent): number | undefined {
+  const [, task, owner] = /^call_(\d+)_\d+@(.*)$/.exec(String(data?.callId)) ?? [];
+  return type === "call.resolved" && owner === runId ? Number(task) : undefined;
+}
+
 /** The event says that a model, a tool, a webhook or code has done its work, which is what a step's price is for. */
 export function isSettlement({ type, data }: PlacedEvent): boolean {
   if (type === "model.tool.completed") return data?.taskId !== undefined;

@@ -1,27 +1,28 @@
 import { pendingApprovals } from "../../packages/core/approvals.ts";
+import type { CallInDoubt } from "../../packages/core/doubts.ts";
 import { StepwellError } from "../../packages/core/errors.ts";
-import type { Resolution, Run } from "../../packages/core/run.ts";
-import type { RunRequest } from "../../packages/core/schema/request.ts";
+import type { Run } from "../../packages/core/run.ts";
+import type { ResumeRequest, RunRequest } from "../../packages/core/schema/request.ts";
 import { freeOf, loadBalance } from "../../packages/engine/billing/balance.ts";
 import { addCredit } from "../../packages/engine/billing/credit.ts";
 import type { Engine } from "../../packages/engine/engine.ts";
 import { send } from "../../packages/engine/runs/apply.ts";
 import { decideApproval } from "../../packages/engine/runs/decide.ts";
+import { resumeRun } from "../../packages/engine/runs/resume.ts";
 import { submitOnce } from "../../packages/engine/runs/submit.ts";
 import { LogReader } from "../../packages/engine/store/log.ts";
-import { answerTo, type Seen, timeless, USAGE } from "./outside.ts";
+import { loadRun } from "../../packages/engine/store/records.ts";
+import { type Seen, timeless, USAGE } from "./outside.ts";
 import { hash } from "./random.ts";
 import { DAY, MINUTE, SECOND } from "./timeline.ts";
 import type { World } from "./world.ts";
 
-export const TENANT = "acme";
+export const TENANT = "default";
 export const STEP_PRICE = 100;
 
 /** What a run may honestly fail with when the world misbehaves. A resume gets past each of them. */
 export const isMishap = (code: unknown): boolean =>
-  /^(OUTCOME_UNKNOWN|ATTEMPTS_EXHAUSTED|MODEL_UNAVAILABLE|WEBHOOK_FAILED|STORE_UNAVAILABLE|LEASE_EXPIRED|\w+_TIMEOUT)$/.test(
-    `${code}`,
-  );
+  /^(OUTCOME_UNKNOWN|ATTEMPTS_EXHAUSTED|MODEL_UNAVAILABLE|(WEBHOOK|TOOL)_FAILED|\w+_TIMEOUT)$/.test(`${code}`);
 
 /** Spares the parsing of most records. */
 const MAY_NEED_SOMEONE = /"status":"(suspended|failed)"|"waits":\[\{|"approvals":/;
@@ -35,7 +36,7 @@ export const rootOf = (run: Run): string => run.parent?.root.runId ?? run.runId;
 export class Operator {
   /** Its requests that were refused, and should not have been. */
   readonly refusals: string[] = [];
-  /** The irreversible calls that it has allowed to run again. */
+  /** The keys of the irreversible calls that it has allowed to run again. */
   readonly retried: string[] = [];
   creditMicroUsd = 0;
   /** It takes longer over an approval than finished runs are kept. */
@@ -94,17 +95,15 @@ export class Operator {
 
   async #notice(run: Run): Promise<void> {
     const { runId, stopReason, cursor, version } = run;
-    const resume = (more: object, ...excused: string[]) =>
-      this.request((engine) => send(engine, run, { type: "resume", attempt: cursor.attempt, ...more }), ...excused);
     const stop = `${runId} ${cursor.attempt} ${stopReason}`;
     if (stopReason === "credit_exhausted") {
       this.#fund(`${runId} ${version}`);
     } else if (stopReason === "budget_exhausted") {
       const totalTokens = Math.max(run.usage.totalTokens, run.budget?.totalTokens ?? 0) + 5 * USAGE.totalTokens;
-      this.#once(stop, () => resume({ budget: { totalTokens } }, "RUN_FINISHED"));
+      this.#once(stop, () => this.#resume(run, { budget: { maxTotalTokens: totalTokens } }, stop));
     } else if (run.status === "failed" && isMishap(run.stop?.error?.code)) {
       this.#once(stop, () =>
-        resume({ resolution: stopReason === "outcome_unknown" ? this.#investigate(run) : undefined }),
+        stopReason === "outcome_unknown" ? this.#resume(run, this.#investigate(run)) : this.#resume(run, {}, stop),
       );
     }
     if (run.waits.length || run.children.some(({ approvals }) => approvals)) await this.#answerApprovals(run);
@@ -120,14 +119,25 @@ export class Operator {
     });
   }
 
-  #investigate(run: Run): Resolution {
-    const ticket = String(run.stop?.error?.details?.toolCallId);
-    const { runs } = this.#world.store;
-    const isOurs = (runId: string) => rootOf(runs.get(runId) as Run) === run.runId;
-    if (this.#seen.effects.some((effect) => effect.ticket === ticket && isOurs(effect.runId)))
-      return { output: answerTo(ticket) };
-    this.retried.push(`${run.runId} ${ticket}`);
-    return { retry: true };
+  /** Now and then it sends the same resume again, when the run may have stopped for something else. */
+  async #resume(run: Run, request: ResumeRequest, idempotencyKey?: string): Promise<void> {
+    const { random, timeline } = this.#world;
+    const resume = async (engine: Engine) => {
+      const seen = await loadRun(engine.table, run);
+      return seen && resumeRun(engine, seen, request, { keyId: "operator", idempotencyKey });
+    };
+    await this.request(resume, "RUN_FINISHED");
+    if (!random.chance(0.3)) return;
+    await timeline.sleep(random.pick([0, 50, 4500, 30_000]));
+    await this.request(resume, "RUN_FINISHED");
+  }
+
+  #investigate(run: Run): ResumeRequest {
+    const { callId, idempotencyKey } = run.stop?.error?.details as CallInDoubt;
+    const effect = this.#seen.effects.find(({ key }) => key === idempotencyKey);
+    if (effect) return { callId, outcome: { output: effect.answer } };
+    this.retried.push(idempotencyKey);
+    return { callId, retry: true };
   }
 
   async #answerApprovals(run: Run): Promise<void> {

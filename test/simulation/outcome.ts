@@ -1,7 +1,13 @@
 import type { Run } from "../../packages/core/run.ts";
-import { type History, isSettlement } from "./history.ts";
+import { type History, isSettlement, resolvedTask } from "./history.ts";
 import { isMishap, rootOf } from "./operator.ts";
 import { type Seen, timeless } from "./outside.ts";
+
+/** The events in which an operator gives the answer to a webhook. */
+function attestedWebhooks({ run, events }: History) {
+  const tasks = events.flatMap(({ type, data }) => (type === "webhook.attempt.started" ? [data?.taskId] : []));
+  return events.filter((event) => event.data?.answer === "output" && tasks.includes(resolvedTask(run, event)));
+}
 
 /** What a tree of runs came to: all that must be the same with faults as without, and side by side as in sequence. */
 export function outcomeOf(root: Run, tree: History[], seen: Seen) {
@@ -12,7 +18,9 @@ export function outcomeOf(root: Run, tree: History[], seen: Seen) {
     error: root.stop?.error?.code,
     output: timeless(tree.find(({ run }) => run === root)?.output),
     runs: tree.length,
-    answers: events.filter((event) => isSettlement(event) || event.type === "model.tool.completed").length,
+    answers:
+      events.filter((event) => isSettlement(event) || event.type === "model.tool.completed").length +
+      tree.flatMap(attestedWebhooks).length,
     effects: [...new Set(seen.effects.filter(({ runId }) => ids.has(runId)).map(({ ticket }) => ticket))].sort(),
   };
 }

@@ -5,17 +5,20 @@ import type { Sent } from "../../packages/engine/egress.ts";
 import type { ModelProvider, ModelReply, ModelRequest } from "../../packages/engine/models/model.ts";
 import type { Egress, Sandbox } from "../../packages/engine/ports.ts";
 import type { Tool } from "../../packages/engine/tools/tool.ts";
+import type { Fault } from "./faults.ts";
 import type { Process } from "./process.ts";
 import { hash } from "./random.ts";
 import { TOOLS } from "./workload.ts";
 import type { Outside, World } from "./world.ts";
 
 export const CALLBACK_URL = "https://app.test/callbacks";
+const BROKE = "It broke half way.";
 export const USAGE = { inputTokens: 7, outputTokens: 3, totalTokens: 10 };
 
 /** All that the outside has seen. A ticket names one intended effect, whatever the engine makes of it. */
 export class Seen {
-  readonly effects: { kind: string; runId: string; ticket: string; key: string }[] = [];
+  readonly effects: { kind: string; runId: string; ticket: string; key: string; answer: string; callId?: string }[] =
+    [];
   readonly callbacks: { id: string; body: string; accepted: boolean }[] = [];
   readonly answers = new Set<string>();
 }
@@ -30,6 +33,16 @@ export function answerTo(value: unknown): string {
   return sum.toString(16).padEnd(sum % 199 === 0 ? 33_000 : sum % 3 === 0 ? 70 : 0, ".");
 }
 
+/** The model asks once more for each call that has just thrown. */
+function insistedIn(messages: ModelRequest["messages"]): Part[] {
+  const parts = messages.slice(-2).flatMap(({ content }) => content);
+  const threw = (id: string) =>
+    parts.some((part) => part.type === "tool-result" && part.result.id === id && JSON.stringify(part).includes(BROKE));
+  return parts.flatMap((part) =>
+    part.type === "tool-call" && threw(part.call.id) ? { ...part, call: { ...part.call, id: `${part.call.id}!` } } : [],
+  );
+}
+
 /** A function of the request alone, so any difference in what the model is shown ends up in the run's output. */
 function replyTo({ messages, tools = [], outputSchema }: ModelRequest): ModelReply {
   const place = textOf(messages.find(({ role }) => role === "user")?.content ?? []).split(" ")[0] ?? "";
@@ -37,6 +50,8 @@ function replyTo({ messages, tools = [], outputSchema }: ModelRequest): ModelRep
   const shown = messages.map(({ content }) => content);
   const text = outputSchema ? JSON.stringify({ score: hash(timeless(shown)) % 100, feedback: place }) : answerTo(shown);
   const luck = hash(`${place} ${round}`);
+  const insisted = insistedIn(messages);
+  if (insisted.length) return { content: [{ type: "text", text }, ...insisted], finishReason: "stop", usage: USAGE };
   if (luck % 60 === 0) return { content: [{ type: "text", text: "No." }], finishReason: "refusal", usage: USAGE };
   const wanted = tools.length && round < (hash(place) % 8 ? 1 : 2) ? [1, 1, 1, 1, 2, 2, 3][(luck >>> 8) % 7] : 0;
   const calls = Array.from({ length: wanted ?? 0 }, (_, index): Part => {
@@ -51,8 +66,7 @@ const EFFECTS = { look: "read", save: "idempotent", send: "irreversible", pay: "
 
 export function outsideOf(world: () => World, config: Config, seen: Seen): Outside {
   return (process: Process) => {
-    const strikes = (fault: "providerError" | "providerHang" | "receiverError", call: string) =>
-      world().strikes(fault, { call });
+    const strikes = (fault: Fault, call: string) => world().strikes(fault, { call });
     const work = (signal: AbortSignal) => process.sleep(world().random.int(0, 20) ** 2, signal);
 
     const model: ModelProvider = async (request) => {
@@ -72,6 +86,16 @@ export function outsideOf(world: () => World, config: Config, seen: Seen): Outsi
       return { ok: true, reply };
     };
 
+    /** Brings about an effect, and gives whether its answer arrives. If it does not, the effect may be missing too. */
+    async function deliver(call: string, effect: Seen["effects"][number], signal?: AbortSignal): Promise<boolean> {
+      const once = effect.kind === "irreversible";
+      const hangs = once && strikes("callHang", call);
+      const isLost = hangs || (once && strikes("lostReply", call));
+      if (!isLost || world().random.chance(0.5)) await process.act({ call }, () => seen.effects.push(effect));
+      if (hangs) await process.sleep(3_600_000, signal);
+      return !isLost;
+    }
+
     const tools = TOOLS.map(
       (name): Tool<{ trail: string }> => ({
         name,
@@ -80,32 +104,42 @@ export function outsideOf(world: () => World, config: Config, seen: Seen): Outsi
         effect: EFFECTS[name],
         requiresApproval: name === "pay",
         timeoutMs: 4000,
-        async execute({ trail: ticket }, { runId, idempotencyKey: key, signal }) {
-          await process.act({ call: "tool" }, () => seen.effects.push({ kind: EFFECTS[name], runId, ticket, key }));
+        async execute({ trail: ticket }, { runId, toolCallId: callId, idempotencyKey: key, signal }) {
+          const [kind, answer] = [EFFECTS[name], answerTo(ticket)];
+          if (!(await deliver("tool", { kind, runId, ticket, key, answer, callId }, signal)))
+            throw Object.assign(new Error("socket hang up"), { code: "ECONNRESET" });
           await work(signal);
-          return answerTo(ticket);
+          if (kind === "irreversible" && strikes("toolThrow", "tool")) throw new Error(BROKE);
+          return answer;
         },
       }),
     );
 
-    const egress: Egress = ({ url, headers, body = "" }) =>
-      process.act({ call: url }, (): Sent => {
-        const accepted = !strikes("receiverError", url);
-        if (url === CALLBACK_URL) seen.callbacks.push({ id: headers["webhook-id"] ?? "", body, accepted });
-        else {
-          const [key = "", ticket = ""] = [headers["idempotency-key"], JSON.parse(body).text.split(" ")[0]];
-          seen.effects.push({ kind: "webhook", runId: key.split(":")[0] ?? "", ticket, key });
-        }
-        return {
-          ok: true,
-          status: accepted ? 200 : 503,
-          headers: {},
-          body: url === CALLBACK_URL ? "" : answerTo(body),
-        };
-      });
+    const egress: Egress = async ({ url, headers, body = "", signal, onConnect }) => {
+      onConnect?.();
+      const accepted = !strikes("receiverError", url);
+      const answered = (text: string): Sent => ({ ok: true, status: accepted ? 200 : 503, headers: {}, body: text });
+      if (url === CALLBACK_URL) {
+        await process.act({ call: url }, () =>
+          seen.callbacks.push({ id: headers["webhook-id"] ?? "", body, accepted }),
+        );
+        return answered("");
+      }
+      const kind = url.endsWith("post") ? "irreversible" : "idempotent";
+      // A 503 says that the request was not taken.
+      if (!accepted && kind === "irreversible") return process.act({ call: url }, () => answered(""));
+      const [key = "", ticket = ""] = [headers["idempotency-key"], JSON.parse(body).text.split(" ")[0]];
+      const effect = { kind, runId: key.split(":")[0] ?? "", ticket, key, answer: answerTo(body) };
+      if (await deliver(url, effect, signal)) return answered(effect.answer);
+      return world().random.chance(0.5)
+        ? { ok: true, status: 504, headers: {}, body: "" }
+        : { ok: false, error: { code: "WEBHOOK_FAILED", message: "The connection was reset.", retryable: true } };
+    };
 
-    const sandbox: Sandbox = ({ variables }) =>
-      process.act({ call: "code" }, () => ({ ok: true, output: answerTo(variables) as Json, stdout: "" }));
+    const sandbox: Sandbox = async ({ variables }, signal, inQueue) => {
+      if (strikes("sandboxQueue", "code")) await inQueue?.(process.sleep(50_000, signal));
+      return process.act({ call: "code" }, () => ({ ok: true, output: answerTo(variables) as Json, stdout: "" }));
+    };
 
     return { host: { config, env: {}, agents: {}, module: { tools, providers: { sim: model } } }, egress, sandbox };
   };

@@ -93,14 +93,14 @@ export class Process {
   async #read<T>(call: string, read: () => Promise<T>): Promise<T> {
     const site = { call };
     await this.#approach(site);
-    if (this.#world.strikes("throttle", site)) throw unavailable("Throttled.");
+    if (this.#world.isStoreDown(site)) throw unavailable("Throttled.");
     return read();
   }
 
   #write<T>(site: Site, write: () => Promise<T>): Promise<T> {
     const world = this.#world;
     return this.act(site, async () => {
-      if (world.strikes("throttle", site)) throw unavailable("Throttled.");
+      if (world.isStoreDown(site)) throw unavailable("Throttled.");
       if (site.writes && world.strikes("lateWrite", site)) {
         world.timeline.after(world.random.pick([3, 30, 3000]), write);
         throw unavailable("Timed out.");

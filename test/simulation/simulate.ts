@@ -58,6 +58,7 @@ class Trial {
     const histories = await readHistories(world);
     for (const history of histories) checks.checkFinished(history);
     checks.checkEffects(world, seen, operator);
+    await checks.checkNothingHidden(world, histories, seen);
     await checks.checkBill(world, histories, operator);
     for (const history of histories) {
       checks.checkEvents(history, seen);
@@ -127,6 +128,7 @@ export async function simulate(seed: number, show?: (world: World, request: RunR
   }
   await trial.settle();
   const histories = await trial.check();
+  checks.checkCauses(histories, struck);
 
   const overlaps = request.execution !== undefined || /"concurrency":[^1]/.test(JSON.stringify(request));
   let compared = false;

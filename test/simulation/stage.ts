@@ -174,6 +174,7 @@ export class Stage extends World {
       sandbox: () => Promise.reject(new Error("A stage runs no code.")),
       egress: (request) =>
         process.act({ call: request.url }, () => {
+          request.onConnect?.();
           this.posted.push(request);
           const { status = 200, body = "" } = this.script.web?.(request) ?? {};
           return { ok: true, status, body, headers: { "content-type": "application/json" } };

@@ -30,6 +30,7 @@ class Author {
       model: "sim/model",
       variables: [
         { key: "rows", type: "json", value: ["a", "b".repeat(60), { c: 3 }].slice(0, random.pick([2, 2, 2, 3])) },
+        ...["v1", "v2", "v3", "v4"].map((key) => ({ key, type: "json" as const })),
         ...place.map((key) => ({ key, type: key === "trail" ? ("string" as const) : ("number" as const) })),
       ],
       limits: { providerTimeoutMs: random.chance(0.1) ? 280_000 : 4000 },
@@ -91,8 +92,12 @@ class Author {
       const onReject = random.pick(["continue", "continue", "continue", "fail", "cancel", "complete"] as const);
       return { id, type: "approval", prompt: text, onReject, timeoutMs: ignored ? 600_000 : undefined };
     }
-    if (kind === "hook")
-      return { id, type: "webhook", url: "https://shop.test/", body: { text }, retries: 2, timeoutMs: 4000 };
+    if (kind === "hook") {
+      const target = random.chance(0.6)
+        ? { url: "https://shop.test/post", ...random.pick([{}, { effect: "irreversible" as const, retries: 2 }]) }
+        : { url: "https://shop.test/keyed", retries: 2 };
+      return { id, type: "webhook", ...target, body: { text }, timeoutMs: 4000 };
+    }
     if (kind === "code") return { id, type: "code", language: "javascript", code: id, timeoutMs: 4000 };
     if (kind === "sub" && nests && depth < 2) {
       const variableMappings = Object.fromEntries(place.map((name) => [name, name]));

@@ -41,6 +41,7 @@ export class World {
   onFault?: (fault: Fault, site: Site) => void;
   readonly #latencyMs: number;
   #nextSweep: Timer | undefined;
+  #outageEnd = 0;
 
   constructor({ seed, outside, platform = "lambda", sweeps = true, latencyMs = 10 }: WorldOptions) {
     seedProcess(seed);
@@ -56,6 +57,19 @@ export class World {
     if (!this.faults(fault, site)) return false;
     this.onFault?.(fault, site);
     return true;
+  }
+
+  /** Makes every call to the store fail for a while. */
+  beginOutage(ms: number): void {
+    this.#outageEnd = this.timeline.now + ms;
+  }
+
+  /** Outages are a minute apart, since two in a row would outlast a lease. */
+  isStoreDown(site: Site): boolean {
+    const { now } = this.timeline;
+    if (now > this.#outageEnd + MINUTE && this.strikes("outage", site))
+      this.beginOutage(this.random.pick([1000, 4000, 12_000]));
+    return now < this.#outageEnd || this.strikes("throttle", site);
   }
 
   latency(): number {

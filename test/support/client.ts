@@ -84,9 +84,9 @@ export class Client {
     for await (const { id, data } of messages) yield { id: id!, event: JSON.parse(data) };
   }
 
-  /** For the admin: a new tenant, and a client that holds its key. */
-  async newTenant(fields: { id?: string; creditMicroUsd?: number } = {}) {
-    const { id, apiKey } = await this.ok("POST", "/v1/tenants", { id: `t-${randomUUID()}`, ...fields });
+  /** For the admin: a new tenant, granted every tool unless `tools` says otherwise, and a client that holds its key. */
+  async newTenant(fields: { id?: string; creditMicroUsd?: number; tools?: string[] } = {}) {
+    const { id, apiKey } = await this.ok("POST", "/v1/tenants", { id: `t-${randomUUID()}`, tools: ["*"], ...fields });
     return Object.assign(new Client(this.url, apiKey), { id: id as string });
   }
 }

@@ -29,7 +29,11 @@ test("a store that this version writes opens whole", async () => {
     return put(key, bytes);
   };
   const { as, close } = open(store);
-  const { apiKey } = await as("admin").ok("POST", "/v1/tenants", { id: "shop", creditMicroUsd: 5000 });
+  const { apiKey } = await as("admin").ok("POST", "/v1/tenants", {
+    id: "shop",
+    creditMicroUsd: 5000,
+    tools: ["refund"],
+  });
   const shop = as(apiKey);
 
   // The variable is large enough for a blob.

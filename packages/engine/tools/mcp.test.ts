@@ -126,9 +126,12 @@ test("a failed listing is not remembered", async () => {
   expect(await list()).toHaveLength(5);
 });
 
-test("a server that drops its connections is unavailable", async () => {
+test("a call to a server that takes no connections has not acted", async () => {
   const { server, list, run } = await setUp();
   await list();
   server.dropConnections();
-  await expect(run("lookup", { id: "A" })).rejects.toMatchObject({ kind: "unavailable" });
+  await expect(run("lookup", { id: "A" })).rejects.toMatchObject({
+    acted: false,
+    message: expect.stringContaining("is not available"),
+  });
 });
