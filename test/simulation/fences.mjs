@@ -26,7 +26,7 @@ export const FENCES = {
   "abandoned-calls": [["core/doubts.ts", "!(task.lease || task.doubt)", "!task.doubt"]],
   "barred-repeat": [["engine/tasks/tool.ts", "task.job.once && (await isBarred(", "false && (await isBarred("]],
   "queue-time": [["engine/tasks/timer.ts", "this.end = Number.POSITIVE_INFINITY;", ""]],
-  "call-id": [["core/doubts.ts", "`call_${id}_${repeats}@", "`call_${id}_0@"]],
+  "call-id": [["core/doubts.ts", "{repeats}@", "{0}@"]],
   "patient-settle": [
     ["engine/tasks/perform.ts", "Math.max(timer.leaseEnd, engine.clock.now() + engine.patienceMs)", "0"],
   ],

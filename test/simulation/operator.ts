@@ -133,7 +133,7 @@ export class Operator {
   }
 
   #investigate(run: Run): ResumeRequest {
-    const { callId, idempotencyKey } = run.stop?.error?.details as CallInDoubt;
+    const { callId, idempotencyKey } = run.stop!.error!.details as CallInDoubt;
     const effect = this.#seen.effects.find(({ key }) => key === idempotencyKey);
     if (effect) return { callId, outcome: { output: effect.answer } };
     this.retried.push(idempotencyKey);
