@@ -59,6 +59,7 @@ function nextSteps(
       return [
         "Find out whether the call took effect, then:",
         command(`resume ${runId} --call ${error?.details?.callId} --outcome JSON`),
+        command(`resume ${runId} --call ${error?.details?.callId} --outcome-error TEXT`),
         command(`resume ${runId} --call ${error?.details?.callId} --retry`),
       ];
     case "error":

@@ -106,6 +106,8 @@ class Names {
         fields.some((one) => (exact ? one === field : one.toLowerCase() === field.toLowerCase()));
       return isField ? undefined : `${name} has no "${field}". ${suggest(field, fields)}`;
     }
+    if (inText && /[|()]/.test(written))
+      return `"${written.slice(0, 100)}" is no path. Templates have no filters or functions: use a code step.`;
     const hint = suggest(written, [...this.#spelt, ...this.#builtIn]);
     const literal = inText
       ? " To send braces as they are, put the text in a variable."

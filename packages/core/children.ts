@@ -92,13 +92,14 @@ export function dropChildren(run: Run): void {
 
 /**
  * The child's end, once. A child that failed keeps its link, and goes on from where it failed when this run is resumed.
+ * One that was cancelled is started anew, unless that could repeat its calls: then it keeps its link, and ends the same way.
  */
 export function pollChild(change: Change, id: number): (Stop & Pick<Child, "usage">) | undefined {
   const { run } = change;
   const child = run.children.find((link) => link.id === id);
   if (!child?.stop || child.status === "suspended") return undefined;
-  const { stop, usage, owner, status } = child;
-  if (isFinal(status)) unlink(run, child);
+  const { stop, usage, owner, status, acted } = child;
+  if (status === "completed" || (status === "cancelled" && !acted)) unlink(run, child);
   const data = {
     childRunId: childRunId(run, id),
     status,
@@ -108,14 +109,11 @@ export function pollChild(change: Change, id: number): (Stop & Pick<Child, "usag
   };
   change.emit(status === "completed" ? "sub-run.completed" : "sub-run.failed", owner, data);
   if (status !== "cancelled") return { ...stop, usage };
-  return {
-    reason: "error",
-    error: failure(
-      "SUB_RUN_CANCELLED",
-      `The sub-run ${data.childRunId} was cancelled. Resume this run to start it again.`,
-    ),
-    usage,
-  };
+  const advice = acted
+    ? "It had made calls that a new start would repeat, so a resume cannot get past it. Submit a run for what is left."
+    : "Resume this run to start it again.";
+  const error = failure("SUB_RUN_CANCELLED", `The sub-run ${data.childRunId} was cancelled. ${advice}`);
+  return { reason: "error", error, usage };
 }
 
 export function acceptReport(change: Change, report: Report): void {
@@ -127,6 +125,7 @@ export function acceptReport(change: Change, report: Report): void {
   child.usage = report.usage;
   run.below = addTally(addTally(run.below, child.tally, -1), report.tally);
   child.tally = report.tally;
+  if (report.acted) run.acted = child.acted = true;
 
   const known = (child.approvals ? (values.get(child.approvals) as JsonObject[]) : []).map(({ id }) => id);
   const approvals = (child.owner ? report.approvals : []).map((approval) => ({

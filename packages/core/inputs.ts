@@ -104,6 +104,7 @@ export type Report = {
   output?: Json;
   usage: Meter;
   tally: Tally;
+  acted?: boolean;
   approvals: JsonObject[];
   doubts?: string[];
 };

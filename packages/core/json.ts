@@ -75,12 +75,13 @@ export const isTooDeep = (value: Json | undefined, levels: number = LIMITS.manif
   (levels === 0 || Object.values(value).some((inner) => isTooDeep(inner, levels - 1)));
 
 function countNodes(text: string): number {
-  let [nodes, inString] = [0, false];
+  let [nodes, inString] = [1, false];
   for (let at = 0; at < text.length; at++) {
     const character = text[at];
     if (character === '"') inString = !inString;
     else if (inString) at += Number(character === "\\");
     else if (character === "," || character === "[" || character === "{") nodes++;
+    else if (character === "]" || character === "}") nodes -= Number(text[at - 1] === "[" || text[at - 1] === "{");
   }
   return nodes;
 }

@@ -22,6 +22,7 @@ export function claim(change: Change, by: Claimant, accepts: (task: Task) => boo
   const task = openTasks(run).find((open) => (by.holder ? isReadyForHolder(open, now) : (open.notBefore ?? 0) <= now));
   if (!task || !accepts(task) || task.timeoutMs + LEASE_MARGIN_MS > by.roomMs) return;
   task.attempts += 1;
+  if (run.parent && (task.job.kind === "tool" || task.job.kind === "webhook")) run.acted = true;
   task.lease = { token: by.token, until: leaseEnd(task, now), driver: by.driver, host: by.host };
   delete task.notBefore;
   delete task.batches;
@@ -29,13 +30,13 @@ export function claim(change: Change, by: Claimant, accepts: (task: Task) => boo
 }
 
 /** The holder is dead, late or disowned. From here on its token settles nothing. */
-export function loseLease(change: Change, task: Task): void {
+export function loseLease(change: Change, task: Task, cause = "The worker was lost during the call."): void {
   delete task.lease;
   task.lost = (task.lost ?? 0) + 1;
   if (!isWork(task)) {
     if (task.lost >= MAX_LOST) task.notBefore = change.now + Math.min(task.lost, 60) * 60_000;
   } else if (isIrreversible(change.plan, task)) {
-    markInDoubt(change, task, "The worker was lost during the call.");
+    markInDoubt(change, task, cause);
   } else if (task.lost >= MAX_LOST) {
     const message = `The worker was lost ${task.lost} times during this ${task.job.kind} call. Look in the step function's logs for a crash or a lack of memory, then resume the run.`;
     giveUp(change, task, failure("ATTEMPTS_EXHAUSTED", message));

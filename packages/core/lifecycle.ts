@@ -3,7 +3,7 @@ import { direct } from "./children.ts";
 import { callIdOf, namedCall, tasksInDoubt } from "./doubts.ts";
 import { failure } from "./errors.ts";
 import type { Order } from "./inputs.ts";
-import { loseLeases } from "./leases.ts";
+import { loseLease } from "./leases.ts";
 import { isActive, isFinal, type Parent, type Resolution, type Run, STATUS_OF, type Stop, type Task } from "./run.ts";
 import { tooLarge } from "./settle.ts";
 import { abandonBlock, outputProblem, pollBlock } from "./steps/block.ts";
@@ -35,7 +35,8 @@ export function cancel(change: Change): void {
 
 /** Fails the run and its children without waiting for their workers. */
 export function interrupt(change: Change, why: Stop): void {
-  loseLeases(change, (_, task) => isWork(task));
+  for (const task of change.run.tasks)
+    if (task.lease && isWork(task)) loseLease(change, task, "The run was stopped during the call.");
   stop(change, why, "interrupt");
 }
 

@@ -59,6 +59,10 @@ type Level = { place: Place; key: string | number | undefined; isList: boolean }
 function maskText(text: string, { masks, open }: Place): string {
   if (!text.includes("{")) return text;
   const root: Place = { masks, open: [...new Set([...masks, ...open])] };
+  // JSON that has been turned into text once more.
+  const whole = text.trim();
+  if (whole.startsWith('"') && typeof parseAnswer(whole) === "string")
+    return text.replace(whole, () => maskToken(whole, root));
   const levels: Level[] = [];
   const tokens = /["{}[\],]|[^\s"{}[\],:]+/g;
   let [result, copied] = ["", 0];

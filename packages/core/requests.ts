@@ -60,7 +60,7 @@ function refusalOf(change: Change, { resolution }: Resume): StepwellError | unde
   }
   if (open.includes(callId)) return undefined;
   const message = open.length
-    ? `Name the call that this answers. As callId, give one of: ${open.join(", ")}.`
+    ? `${callId ? `No call in doubt has the id ${callId.slice(0, 200)}` : "Name the call that this answers"}. As callId, give one of: ${open.join(", ")}.`
     : "No call has an unknown outcome. Resume without `callId`, `outcome` and `retry`.";
   return conflict("NO_UNKNOWN_OUTCOME", message);
 }

@@ -148,6 +148,7 @@ export type Child = {
   stop?: Stop;
   usage: Meter;
   tally?: Tally;
+  acted?: boolean;
   approvals?: Slot;
   /** Present if it or a sub-run of it has calls in doubt: the ids of those that a resume can still settle. */
   doubts?: string[];
@@ -222,6 +223,8 @@ export type Run = {
   serial: number;
   iterations?: number;
   subRuns?: number;
+  /** A sub-run, or one below it, has called a tool or a webhook. */
+  acted?: boolean;
   /** The sum of its children's tallies. */
   below?: Tally;
   root: Block;

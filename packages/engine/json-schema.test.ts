@@ -52,6 +52,6 @@ test("an equal schema is compiled once", async () => {
 
 test("a pattern that would run for ever is stopped", async () => {
   const check = await compileSchema({ pattern: "^(a+)+$" });
-  expect(await check(`${"a".repeat(60)}!`)).toContain("takes too long");
+  await expect(check(`${"a".repeat(60)}!`)).rejects.toMatchObject({ code: "PATTERN_TOO_SLOW" });
   expect(await check("aaa")).toBeUndefined();
 });

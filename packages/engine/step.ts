@@ -21,7 +21,10 @@ const SHORTEST_WAIT_MS = 1000;
 
 const FRESH_MS = 100;
 
-/** A claim that may have landed is worth waiting for: left behind, it would put a call in doubt that was never made. */
+/**
+ * How long an invocation waits for the store before it has a task. Once it fails, its driver's leases are taken for lost:
+ * a claim that landed unseen, or one that a twin execution is working on. Either would put a call in doubt for nothing.
+ */
 const CLAIM_PATIENCE_MS = LEASE_MARGIN_MS;
 
 const STOP: Reply = { next: "stop" };
@@ -104,7 +107,8 @@ function justCommitted({ changes, clock }: Engine, { hop, retried }: Invocation)
 export async function step(engine: Engine, invocation: Invocation): Promise<Reply> {
   let run: Run | undefined;
   try {
-    run = justCommitted(engine, invocation) ?? (await patiently(engine, () => loadRun(engine.table, invocation.hop)));
+    const load = (): Promise<Run | undefined> => loadRun(engine.table, invocation.hop);
+    run = justCommitted(engine, invocation) ?? (await patiently(engine, load, engine.clock.now() + CLAIM_PATIENCE_MS));
     return run ? await drive(engine, invocation, run) : STOP;
   } catch (error) {
     const { tenant, runId } = invocation.hop;

@@ -53,7 +53,7 @@ export interface AgentResult {
   usage: RunUsage;
   approvals: Approval[];
   /** The irreversible calls that may or may not have acted. */
-  callsInDoubt?: CallInDoubt[];
+  callsInDoubt: CallInDoubt[];
 }
 
 /** A goal, a governed tool loop, a reason for stopping. Whatever stops a run is a result; only a refused request throws. */
@@ -143,10 +143,9 @@ export class AgentRuntime {
           after = eventCursor(event);
           await onEvent?.(event);
         }
-        const { approvals, callsInDoubt } = await this.#client.wait(run);
+        const { approvals, callsInDoubt = [] } = await this.#client.wait(run);
         const [next] = approvals;
-        if (!next || !onApproval)
-          return { ...(await this.#result(run, approvals)), ...(callsInDoubt && { callsInDoubt }) };
+        if (!next || !onApproval) return await this.#result(run, approvals, callsInDoubt);
         const answer = await Promise.race([cancelling.done, onApproval(next)]);
         const decision = typeof answer === "object" ? answer : { approved: answer === true };
         if (signal?.aborted) await cancelling.done;
@@ -157,7 +156,7 @@ export class AgentRuntime {
     }
   }
 
-  async #result(run: RunLocator, approvals: Approval[]): Promise<AgentResult> {
+  async #result(run: RunLocator, approvals: Approval[], callsInDoubt: CallInDoubt[]): Promise<AgentResult> {
     const {
       runId,
       status,
@@ -178,6 +177,7 @@ export class AgentRuntime {
       steps: stepsOf(transcript),
       usage,
       approvals,
+      callsInDoubt,
     };
   }
 }

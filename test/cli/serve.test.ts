@@ -4,6 +4,7 @@ import { sign } from "@octokit/webhooks-methods";
 import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { cliIn, folderWith, startCommand } from "../support/cli.ts";
 import { declare, gate, manifestOf, say } from "../support/manifests.ts";
+import { until } from "../support/waiting.ts";
 
 beforeEach(() => {
   delete process.env.STEPWELL_ADMIN_KEY;
@@ -51,6 +52,36 @@ test("agents are reloaded as their files change, and a broken file leaves the la
   );
   await prints(/a\.yaml:3: steps\[0\]\.when.*last good/s);
   expect((await remote("run a")).stdout).toBe("two\n");
+});
+
+test("an agent that fails its checks is reported, and its deliveries start once it is mended", async () => {
+  vi.stubEnv("HOOK_SECRET", "secret");
+  const trigger = { source: "github", secret: { env: "HOOK_SECRET" }, agent: "a", variables: { n: "body.n" } };
+  const files = { "agents/a.yaml": agent("n is {{ m }}"), "agents/b.yaml": agent("fine") };
+  const cwd = folderWith({ ...files, "stepwell.config.yaml": { triggers: { hook: trigger } } });
+  const { url, remote, prints } = await serve(cwd);
+  await prints(/a\.yaml:\d+: steps\[0\]\.prompt: Nothing declares or writes "m"/);
+  expect([(await remote("run b")).stdout, (await remote("run a")).code]).toEqual(["fine\n", 2]);
+
+  const body = '{"n":7}';
+  const headers = { "x-hub-signature-256": await sign("secret", body), "x-github-delivery": "1" };
+  const { outcome, runId } = await (await fetch(`${url}/v1/hooks/hook`, { method: "POST", body, headers })).json();
+  expect([outcome, (await remote("triggers")).stderr]).toEqual(["held", expect.stringContaining("Nothing declares")]);
+  folderWith({ "agents/a.yaml": agent("n is {{ n }}") }, cwd);
+  await until(async () => (await remote("inspect", runId)).stdout.includes("n is 7"));
+});
+
+test("an operator grants a tenant a tool, and takes it back", async () => {
+  const module = 'export const tools = [{ name: "pay", description: "Pays", input: {}, execute: () => 1 }];';
+  const { remote } = await serve(folderWith({ "app.mjs": module, "stepwell.config.yaml": { module: "./app.mjs" } }));
+  const own = join(folderWith({ "a.yaml": agent("two", [say("one", { tools: ["pay"] })]) }), "a.yaml");
+  await remote("tenants create acme");
+  const run = () => remote("run --tenant acme", own);
+  expect(await run()).toMatchObject({ code: 2, stderr: expect.stringContaining("stepwell tenants grant acme") });
+  await remote("tenants grant acme pay");
+  expect((await run()).code).toBe(0);
+  await remote("tenants revoke acme pay");
+  expect((await run()).code).toBe(2);
 });
 
 test("an operator makes a tenant, tops it up, reads its bill and revokes a key", async () => {

@@ -25,6 +25,16 @@ describe("what goes wrong in Google's ADK 2.0", () => {
     expect(paid).toHaveLength(1);
   });
 
+  it("goes on after a message that the provider refuses, which the session keeps", async () => {
+    const { send, session } = await open(desk([]), ({ body }) =>
+      JSON.stringify(body).includes("poison") ? { status: 400 } : { text: "Fine" },
+    );
+    const ends = [];
+    for (const text of ["Hello", "poison", "Again"]) ends.push((await send(text)).at(-1).errorCode);
+    expect(ends).toEqual([undefined, "MODEL_REQUEST_REFUSED", undefined]);
+    expect((await session()).events.map(gist)).toContain("user: poison");
+  });
+
   it("lets a SecurityPlugin's CONFIRM be approved, and its DENY reach the model", async () => {
     const { paid, refund } = refunds();
     const evaluate = ({ toolArgs }: any) => ({

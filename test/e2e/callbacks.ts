@@ -65,6 +65,18 @@ export const callbacks = suite("callbacks", (t) => {
     for (const { secret } of secrets) expect(verify(secret, received()[2]!)).toEqual(received()[0]!.body);
   });
 
+  it("still sends what a deleted run owes, with its values in place of their URLs", async () => {
+    const text = "x".repeat(20_000);
+    t.model.rule = () => ({ text });
+    t.web.rule = () => ({ status: 503 });
+    const { runId } = await t.api.run({ manifest: hello, callback: to(["run.*"]) });
+    expect((await t.api.get(`/v1/runs/${runId}`)).callbacksOwed).toBe(2);
+    await t.api.ok("DELETE", `/v1/runs/${runId}`);
+    expect((await t.api.call("GET", `/v1/runs/${runId}`)).status).toBe(404);
+    t.web.rule = () => undefined;
+    expect((await arrival("run.completed")).body.data.output).toBe(text);
+  });
+
   it("names the last error when a provider's retries run out", async () => {
     t.model.rule = () => ({ status: 500, error: { message: "The GPU is on fire" } });
     await t.api.submit({ manifest: manifestOf([say("hello")], QUICK_RETRIES), callback: to(["run.failed"]) });

@@ -135,9 +135,16 @@ export const webhookSteps = suite("webhook steps", (t) => {
     ['"Re: {{ text }}",x', '"Re: a,""b""\nc",x'],
     ["Re: {{ text }},x", '"Re: a,""b""\nc",x'],
     ["{{ formula }},x", "'=1+1,x"],
+    ["{{ rows }}", 'a,b\r\n1,\r\n"x,y",\'@z\r\n'],
+    [[["{{ n }}", "{{ formula }}"]], "-2,'=1+1\r\n"],
   ])("keeps each value one field in the CSV body %j", async (body, sent) => {
     const step = hook("/", { body, headers: { "content-type": "text/csv" } });
-    await t.api.run({ manifest: manifestOf([step], declare({ text: 'a,"b"\nc', n: -2, formula: "=1+1" })) });
+    await t.api.run({
+      manifest: manifestOf(
+        [step],
+        declare({ text: 'a,"b"\nc', n: -2, formula: "=1+1", rows: [{ a: 1 }, { a: "x,y", b: "@z" }] }),
+      ),
+    });
     expect(t.web.requests).toMatchObject([{ text: sent }]);
   });
 

@@ -4,8 +4,12 @@ import { billing } from "./billing.ts";
 import { callbacks } from "./callbacks.ts";
 import { conformance } from "./conformance.ts";
 import { conversationCompaction, stepContext } from "./context.ts";
+import { doubts } from "./doubts.ts";
 import { events } from "./events.ts";
 import { budgets, contracts, outerLoop } from "./governance.ts";
+import { grants, leaks } from "./leaks.ts";
+import { mistakes } from "./mistakes.ts";
+import { repeats } from "./repeats.ts";
 import { runs } from "./runs.ts";
 import { approvalSteps, codeSteps, parallel, webhookSteps } from "./steps.ts";
 import { stopReasons } from "./stop-reasons.ts";
@@ -33,9 +37,14 @@ export const SUITES = {
   contracts,
   outerLoop,
   stopReasons,
+  doubts,
+  repeats,
+  mistakes,
   callbacks,
   triggers,
   tenants,
+  grants,
+  leaks,
   billing,
   conversations,
   consoleAssets,

@@ -55,6 +55,22 @@ export const triggers = suite("triggers", (t) => {
     expect(outcomes.toSorted()).toEqual([...Array(19).fill("duplicate"), "started"]);
   });
 
+  it("starts a run for each dispatch, and takes any other body that comes again for a replay", async () => {
+    const twice = async (event: string, more: object) => {
+      const body = JSON.stringify({ action: "opened", issue: { title: event }, ...more });
+      const send = () => github(body, undefined, { "x-github-event": event });
+      const answers = [await send(), await send()];
+      await Promise.all(answers.map(outputOf));
+      return answers.map((answer) => answer.body.outcome);
+    };
+    expect(await twice("repository_dispatch", { client_payload: {} })).toEqual(["started", "started"]);
+    expect(await twice("workflow_dispatch", {})).toEqual(["started", "duplicate"]);
+    expect(await twice("issues", {})).toEqual(["started", "duplicate"]);
+    expect(await log("issue")).toContainEqual(
+      expect.objectContaining({ event: "issues", reason: expect.stringContaining("replay") }),
+    );
+  });
+
   it("takes the old secret during a rotation, and a form, and treats the payload's text as data", async () => {
     const title = "Größe {{ title }} {{ 1 + 1 }} 🙂";
     const form = new URLSearchParams({ payload: opened(title) }).toString();
@@ -96,17 +112,25 @@ export const triggers = suite("triggers", (t) => {
     expect(await Promise.all(answers.map(outputOf))).toEqual(["1.1", "1.1", "1.2"].map((ts) => `echo(Label at ${ts})`));
   });
 
-  it("keeps a delivery for a tenant with no credit as a suspended run, which a top-up finishes", async () => {
-    const api = await t.admin.newTenant({ id: "unfunded", creditMicroUsd: 0 });
+  it("holds a delivery until its tenant exists, and then keeps its run suspended until there is credit", async () => {
     const [body, now] = [JSON.stringify({ title: "Later" }), seconds()];
-    const { status, body: answer } = await deliver("unfunded", body, {
-      "webhook-id": "msg_1",
-      "webhook-timestamp": `${now}`,
-      "webhook-signature": new Webhook(SECRETS.STANDARD_SECRET).sign("msg_1", new Date(now * 1000), body),
-    });
-    expect([status, (await api.settled(answer.runId)).stopReason]).toEqual([202, "credit_exhausted"]);
+    const send = () =>
+      deliver("unfunded", body, {
+        "webhook-id": "msg_1",
+        "webhook-timestamp": `${now}`,
+        "webhook-signature": new Webhook(SECRETS.STANDARD_SECRET).sign("msg_1", new Date(now * 1000), body),
+      });
+    const problem = async () =>
+      (await t.admin.get("/v1/triggers")).triggers.find(({ name }: any) => name === "unfunded")?.problem;
+    const { status, body: answer } = await send();
+    expect([status, answer.outcome, (await send()).body.runId]).toEqual([202, "held", answer.runId]);
+    expect(await problem()).toContain("unfunded, does not exist");
+
+    const api = await t.admin.newTenant({ id: "unfunded", creditMicroUsd: 0 });
+    expect([(await api.settled(answer.runId)).stopReason, await problem()]).toEqual(["credit_exhausted", undefined]);
     await t.admin.ok("POST", "/v1/tenants/unfunded/credits", { microUsd: 100 });
     expect(await api.settled(answer.runId)).toMatchObject({ output: "echo(Label Later)" });
+    expect((await api.get("/v1/runs")).runs).toHaveLength(1);
   });
 
   it("says what a saved payload would do, and starts nothing", async () => {

@@ -1,17 +1,7 @@
 import { LIMITS } from "../../packages/core/limits.ts";
-import { type Script, Stage, usesTools } from "../simulation/stage.ts";
+import { Stage, usesTools } from "../simulation/stage.ts";
 import { declare, forEach, gate, manifestOf, say, sayEach } from "../support/manifests.ts";
-
-const MB = 1024 * 1024;
-
-/** How a request was answered or, if it was accepted, how its run ended. */
-async function fate(request: unknown, script?: Script): Promise<string> {
-  const stage = new Stage(script);
-  const { status, body } = await stage.call("POST", "/v1/runs", request);
-  if (status !== 202) return `${status} ${body.error.code}: ${body.error.message}`;
-  const { status: end, error, output } = await stage.stopped(body.runId);
-  return error ? `${end} ${error.code}: ${error.message}` : `${end}: ${JSON.stringify(output)?.slice(0, 200)}`;
-}
+import { type Cases, fate, MB } from "./fate.ts";
 
 const nested = (levels: number): string => `${"[".repeat(levels)}${"]".repeat(levels)}`;
 const hello = manifestOf([say("hello")]);
@@ -31,8 +21,20 @@ const useTool = { manifest: manifestOf([say("work", { tools: ["read"] })]) };
 const TOO_SLOW = /^failed CONDITION_TOO_SLOW/;
 const TOO_LARGE = /^failed VALUE_TOO_LARGE: .*32 MB/;
 
-/** Each case, with what must come of it. */
-export const CASES: Record<string, [() => Promise<string>, RegExp]> = {
+const listOf = (nodes: number): string => `[${"0,".repeat(nodes - 2)}0]`;
+const answerOf = (text: string) =>
+  fate({ manifest: manifestOf([say("a", { outputSchema: {} }), say("b")]) }, { model: () => ({ text }) });
+
+/** A condition that compares each pair of a list's items. */
+const pairsOf = (count: number) =>
+  fate({
+    manifest: manifestOf(
+      [say("a", { when: "rows[.n < rows[.n >= 0].length].length > 0" })],
+      declare({ rows: Array.from({ length: count }, (_, n) => ({ n })) }),
+    ),
+  });
+
+export const CASES: Cases = {
   "a request of 4 MB": [() => fate(ofSize(4 * MB)), /^completed/],
   "a request one byte over 4 MB": [() => fate(ofSize(4 * MB + 1)), /^413 REQUEST_TOO_LARGE: .*4 MB/],
   "a manifest of 128 levels": [() => fate(withMetadata(nested(126))), /^completed/],
@@ -62,6 +64,16 @@ export const CASES: Record<string, [() => Promise<string>, RegExp]> = {
     },
     /^64 branches$/,
   ],
+  "64 sub-runs at once, each with 64 iterations at once": [
+    async () => {
+      const wide = (steps: object[]) => manifestOf([forEach("", steps, { maxIterations: 64, concurrency: 64 })]);
+      const manifest = wide([{ id: "sub", type: "sub-run", manifest: wide([gate("ask")]) }]);
+      return `${(await new Stage({ latencyMs: 0 }).run({ manifest })).approvals.length} branches`;
+    },
+    /^64 branches$/,
+  ],
+  "a condition on 250,000 pairs": [() => pairsOf(500), /^completed: "a"/],
+  "a condition on 400,000,000 pairs": [() => pairsOf(20_000), TOO_SLOW],
   "501 submissions in one instant": [
     async () => {
       const stage = new Stage({ latencyMs: 0 });
@@ -119,6 +131,7 @@ export const CASES: Record<string, [() => Promise<string>, RegExp]> = {
     TOO_LARGE,
   ],
 
+  "an answer of 2,000,001 nodes": [() => answerOf(listOf(2_000_001)), /^failed .*2000000 nodes/],
   "an answer of 200,000 levels": [
     () =>
       fate({ manifest: manifestOf([say("a", { outputSchema: {} })]) }, { model: () => ({ text: nested(200_000) }) }),

@@ -6,6 +6,7 @@ import { Worker } from "node:worker_threads";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { bundle } from "../simulation/bundle.mjs";
 import { CASES } from "./cases.ts";
+import { FULL_SIZE } from "./full-size.ts";
 
 /** Half of what the step function has. A case that needs more ends its worker, and one that hangs ends its test. */
 const HEAP_MB = 512;
@@ -21,7 +22,7 @@ afterAll(async () => {
   fs.rmSync(folder, { recursive: true });
 });
 
-for (const [name, [, expected]] of Object.entries(CASES)) {
+for (const [name, [, expected]] of Object.entries(process.env.FULL_SIZE ? FULL_SIZE : CASES)) {
   test(`${name}: ${expected.source.replace(/[\^$\\]/g, "").split(/:|\.\*/)[0]}`, async ({ onTestFailed }) => {
     worker ??= new Worker(file, { resourceLimits: { maxOldGenerationSizeMb: HEAP_MB } });
     onTestFailed(async () => {

@@ -62,6 +62,18 @@ export function socketSuite(t: Live<{ url: string }>) {
       expect(await messages()).toMatchObject([{ error: { code: "LIVE_FRAME_INVALID" } }]);
     });
 
+    it("closes when its key is revoked", async () => {
+      const { id, apiKey } = await admin().ok("POST", "/v1/keys", {});
+      const { socket, messages } = await open(apiKey);
+      const agent = { type: "llm", name: "desk", model: "mock/echo" };
+      const setup = { appName: "shop", userId: "ada", sessionId: "revoked", agent, runConfig: TEXT };
+      const hello = { id: "m1", content: { parts: [{ text: "Hello" }] } };
+      socket.send(`0 ${JSON.stringify({ setup })}\n${JSON.stringify(hello)}\n`);
+      await until(() => t.provider.asked.length);
+      await admin().ok("DELETE", `/v1/keys/${id}`);
+      expect((await messages()).at(-1)).toMatchObject({ error: { code: "KEY_INVALID" } });
+    });
+
     it("keeps a tenant to its own sessions and its own credit", async () => {
       const mine = call(t.engine, { runConfig: TEXT });
       mine.type("Secret");

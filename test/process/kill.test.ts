@@ -104,3 +104,22 @@ describe("kill -9", () => {
     expect(web.requests.map(({ body }) => body.input.order)).toEqual(["A", "B", "C"]);
   });
 });
+
+describe("SIGTERM", () => {
+  it("lets an irreversible call finish long after other work has been given up", async () => {
+    const { model, web, serve } = await startCluster();
+    model.rule = (call, response) => proposes(use(call.prompt, { order: "A", to: "B" }))(call, response);
+    const first = await serve();
+    // This is logged when the grace for ordinary work has ended.
+    const graceIsOver = () => first.printed().includes("Waiting for irreversible calls");
+    web.rule = ({ path }) => (path === "/tools/mail" ? until(graceIsOver).then(() => undefined) : never());
+    const runIds = await Promise.all(["mail", "reserve"].map((goal) => first.api.submit(askDesk({ goal }))));
+    await until(() => web.requests.length === 2);
+    expect(await first.kill("SIGTERM")).toBe(0);
+
+    web.rule = () => undefined;
+    const { api } = await serve();
+    for (const runId of runIds) expect((await api.settled(runId)).output).toBe('{"ok":true}');
+    expect([web.at("/tools/mail").length, web.at("/tools/reserve").length]).toEqual([1, 2]);
+  });
+});

@@ -6,4 +6,5 @@ describe("duplicate work", () => import("./duplicate-work.ts"));
 describe("waiting", () => import("./waiting.ts"));
 describe("latency", () => import("./latency.ts"));
 describe("retention", () => import("./retention.ts"));
+describe("stumbles", () => import("./stumbles.ts"));
 describe("races", () => import("./races.ts"));

@@ -50,6 +50,8 @@ export function checkEvents({ run, events, deltas }: History, seen: Seen): void 
     const task = data?.taskId;
     if (task === undefined) continue;
     assert(!settled.has(task), `events: ${at} is for a task that has settled`);
+    // A tool call that runs out of attempts while its run is failing has no event to close it.
+    if (type === "model.tool.started") attempts.delete(task);
     const text = attempts.get(task);
     assert(type.endsWith(".started") === (text === undefined), `events: ${at} is not of the attempt under way`);
     if (type.endsWith(".started") || deltas.has(event)) attempts.set(task, `${text ?? ""}${deltas.get(event) ?? ""}`);
@@ -96,7 +98,8 @@ export function checkCauses(histories: History[], struck: Fault[]): void {
   if (struck.some((fault) => LEASE_FAULTS.includes(fault))) return;
   const log = JSON.stringify(histories.map(({ events }) => events));
   const mayDoubt = struck.includes("callHang") || struck.includes("lostReply") || log.includes("EXECUTION_TIMEOUT");
-  for (const code of ["CODE_TIMEOUT", "ATTEMPTS_EXHAUSTED", ...(mayDoubt ? [] : ["OUTCOME_UNKNOWN"])])
+  const never = ["CODE_TIMEOUT", "TOOL_TIMEOUT", "WEBHOOK_TIMEOUT", "ATTEMPTS_EXHAUSTED"];
+  for (const code of mayDoubt ? never : [...never, "OUTCOME_UNKNOWN"])
     assert(!log.includes(`"${code}"`), `delays: ${code} came of nothing worse than ${[...new Set(struck)].join(", ")}`);
 }
 

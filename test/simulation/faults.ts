@@ -30,7 +30,7 @@ const RATES = {
   lostReply: 0.2,
   toolThrow: 0.2,
   /** Code waits for the sandbox for longer than its lease. */
-  sandboxQueue: 0.4,
+  sandboxQueue: 0.9,
 };
 
 export type Fault = keyof typeof RATES;
@@ -69,7 +69,7 @@ export function randomFaults(random: Random, kinds: Fault[], struck: Fault[]): F
   const rates = new Map(kinds.map((kind) => [kind, random.chance(share) ? RATES[kind] * random.pick([0.2, 1]) : 0]));
   let left = random.pick([2, 5, 10, 30]);
   // Reads and writes far outnumber effects, and would otherwise use up the faults before any effect met one.
-  const focus = random.pick(["tool", "tool", "post", "model", "start", "none"]);
+  const focus = random.pick(["tool", "tool", "post", "code", "model", "start", "none"]);
   return (fault, { call }) => {
     const rate = rates.get(fault);
     if (!left || !rate || !random.chance(call.endsWith(focus) ? Math.max(rate, 0.4) : rate)) return false;

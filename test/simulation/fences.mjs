@@ -22,7 +22,7 @@ export const FENCES = {
   sweeper: [["engine/sweep.ts", "await table.due(now, MAX_DUE)", "[]"]],
   "at-most-once": [["core/leases.ts", "isIrreversible(change.plan, task)", "false"]],
   "time-out-is-doubt": [["engine/tasks/perform.ts", "timer.acted && isIrreversible(plan, task)", "false"]],
-  "lost-reply-is-doubt": [["engine/tasks/webhook.ts", "once && timer.acted ?", "false ?"]],
+  "lost-reply-is-doubt": [["engine/tasks/webhook.ts", "once && timer.acted", "false"]],
   "abandoned-calls": [["core/doubts.ts", "!(task.lease || task.doubt)", "!task.doubt"]],
   "barred-repeat": [["engine/tasks/tool.ts", "task.job.once && (await isBarred(", "false && (await isBarred("]],
   "queue-time": [["engine/tasks/timer.ts", "this.end = Number.POSITIVE_INFINITY;", ""]],

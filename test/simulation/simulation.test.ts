@@ -8,7 +8,8 @@ const SEEDS = 200;
 
 test(`${SEEDS} seeds keep every promise, and between them meet every fault`, { timeout: 120_000 }, async () => {
   const reports: Report[] = [];
-  for (let seed = 0; seed < SEEDS; seed++) {
+  // Ten seeds share a workload. Half of each ten meet twice as many workloads.
+  for (const seed of Array.from({ length: SEEDS }, (_, n) => 2 * n)) {
     const report = await simulate(seed).catch((cause) => {
       throw new Error(`Seed ${seed} failed. Replay it with: npm run simulate -- --seed ${seed}`, { cause });
     });

@@ -32,6 +32,8 @@ export interface Script extends Partial<Omit<WorldOptions, "outside">> {
   tools?: Record<string, Prop>;
   web?: (request: Outgoing) => { status?: number; body?: string };
   app?: Partial<AppOptions>;
+  /** Keeps no record of what the model was asked, where that would fill the heap. */
+  forgets?: boolean;
 }
 
 /** A simulated world with scripted surroundings, used through the HTTP API. */
@@ -136,7 +138,7 @@ export class Stage extends World {
         messages,
         signal,
       };
-      this.asked.push(asked);
+      if (!this.script.forgets) this.asked.push(asked);
       const said = this.script.model?.(asked) ?? { text: asked.prompt };
       const pieces = [said.text ?? ""].flat();
       for (const text of pieces) {

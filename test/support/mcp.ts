@@ -10,9 +10,17 @@ export const CLIENT = { id: "stepwell", secret: "client-secret-123", token: "iss
 
 /**
  * A shop on the official MCP server, with an OAuth token endpoint beside it. With `tokens`, it admits only those.
- * With `sessions`, it speaks the revisions that have a handshake.
+ * With `sessions`, it speaks the revisions that have a handshake. With `issuer`, it names another authorization server.
  */
-export async function startMcp({ tokens, sessions }: { tokens?: string[]; sessions?: boolean } = {}) {
+export async function startMcp({
+  tokens,
+  sessions,
+  issuer,
+}: {
+  tokens?: string[];
+  sessions?: boolean;
+  issuer?: string;
+} = {}) {
   const seen = { calls: [] as unknown[], methods: [] as string[], bearers: [] as string[], grants: [] as string[] };
   const events = new EventEmitter();
   const open = new Map<string, WebStandardStreamableHTTPServerTransport>();
@@ -52,7 +60,7 @@ export async function startMcp({ tokens, sessions }: { tokens?: string[]; sessio
     const { origin, pathname } = new URL(request.url);
     const authorization = request.headers.get("authorization") ?? "";
     if (pathname.startsWith("/.well-known/oauth-protected-resource"))
-      return Response.json({ resource: `${origin}/mcp`, authorization_servers: [origin] });
+      return Response.json({ resource: `${origin}/mcp`, authorization_servers: [issuer ?? origin] });
     if (pathname === "/.well-known/oauth-authorization-server") {
       const endpoints = { authorization_endpoint: `${origin}/authorize`, token_endpoint: `${origin}/token` };
       return Response.json({ issuer: origin, ...endpoints, response_types_supported: ["code"] });

@@ -15,7 +15,8 @@ export interface Received {
   closed: Promise<unknown>;
 }
 
-export type Answer = { status?: number; headers?: Record<string, string>; body?: unknown } | undefined;
+/** With `drop`, the connection is closed and nothing is answered. */
+export type Answer = { status?: number; headers?: Record<string, string>; body?: unknown; drop?: boolean } | undefined;
 
 export interface Web {
   url: string;
@@ -41,7 +42,8 @@ export async function startWeb(): Promise<Web> {
       closed,
     };
     web.requests.push(received);
-    const { status = 200, headers, body = { ok: true } } = (await web.rule(received)) ?? {};
+    const { status = 200, headers, body = { ok: true }, drop } = (await web.rule(received)) ?? {};
+    if (drop) return void response.destroy();
     const isText = typeof body === "string";
     response.writeHead(status, { "content-type": isText ? "text/plain" : "application/json", ...headers });
     response.end(isText ? body : JSON.stringify(body));

@@ -38,9 +38,10 @@ const typeOf = ({ type }: Step): StepType<Step, unknown> =>
     tool: toolStep,
   })[type] as StepType<Step, unknown>;
 
-/** `onError: continue` never leads past an approval that was not given, at whatever depth it was asked for. */
-const mayContinue = (stop: Stop): boolean =>
-  isOwnFault(stop) && stop.error?.code !== "APPROVAL_REJECTED" && stop.error?.code !== "APPROVAL_EXPIRED";
+/** `onError: continue` never leads past what a person has refused or cancelled, at whatever depth. */
+const REFUSALS = ["APPROVAL_REJECTED", "APPROVAL_EXPIRED", "SUB_RUN_CANCELLED"];
+
+const mayContinue = (stop: Stop): boolean => isOwnFault(stop) && !REFUSALS.includes(stop.error?.code ?? "");
 
 export const emptyBlock = (): Block => ({ next: 0, branches: [], scope: {} });
 

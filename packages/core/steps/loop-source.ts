@@ -17,9 +17,27 @@ function split(text: string, delimiter: string): string[] {
   return items;
 }
 
+/** A fence, a bracket alone on its line, or the start of a list of texts or objects. */
+function looksLikeJson(text: string): boolean {
+  const lines = split(text, "\n");
+  const isCutOff = lines.length === 1 && /^\[ ?["{]/.test(lines[0] ?? "");
+  return isCutOff || lines.some((line) => line.startsWith("```") || line === "[" || line === "{");
+}
+
+/** Models often put a sentence before or after the one fence that holds their answer. */
+function fencedIn(text: string): Json | undefined {
+  const [, inside, , more] = text.split("```", 4);
+  return inside === undefined || more !== undefined ? undefined : parseValue(inside.replace(/^json/i, ""));
+}
+
 /** The items that a value holds, or else what is wrong with it. */
 export function readSource(value: Json | undefined, delimiter = "\n"): Source | string {
-  const parsed = typeof value === "string" ? parseValue(value) : value;
+  let parsed = typeof value === "string" ? parseValue(value) : value;
+  if (typeof value === "string" && parsed === undefined && delimiter === "\n") {
+    parsed = fencedIn(value);
+    if (parsed === undefined && looksLikeJson(value))
+      return `is text with a fence or with JSON that does not parse, so its lines are no items: ${value.slice(0, 200)}`;
+  }
   const list = isObject(parsed) ? Object.values(parsed).find(Array.isArray) : parsed;
   if (Array.isArray(list)) return { items: list, text: false };
   if (isObject(parsed)) return `holds no list: ${JSON.stringify(parsed).slice(0, 200)}`;

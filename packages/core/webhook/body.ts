@@ -1,5 +1,6 @@
 import { inertCell, quoteCell } from "../csv.ts";
-import { asText, type Json, parseValue } from "../json.ts";
+import { asText, isObject, type Json, own, parseValue } from "../json.ts";
+import { checkValueSize } from "../limits.ts";
 import type { Lookup } from "../paths.ts";
 import { onlyPlaceholder, render, renderJson, templatePaths } from "../template.ts";
 
@@ -28,10 +29,24 @@ function separatorOf(template: string): string {
   return [",", ";", "\t", "|"].reduce((most, one) => (line.split(one).length > line.split(most).length ? one : most));
 }
 
+function cellOf(text: string, separator: string): string {
+  return /[",;\t\r\n]/.test(text) || text.includes(separator) ? quoteCell(text) : text;
+}
+
+/** A list as a table. Objects get a first row of their keys. */
+function tableOf(rows: Json[], separator: string): string {
+  const keys = [...new Set(rows.filter(isObject).flatMap(Object.keys))];
+  checkValueSize(rows.length * keys.length, "The table");
+  const cellsOf = (row: Json): (Json | undefined)[] =>
+    Array.isArray(row) ? row : isObject(row) ? keys.map((key) => own(row, key)) : [row];
+  return [...(keys.length ? [keys] : []), ...rows]
+    .map((row) => cellsOf(row).map((cell) => cellOf(inertCell(asText(cell)), separator)))
+    .map((cells) => `${cells.join(separator)}\r\n`)
+    .join("");
+}
+
 /** Fills in one field at a time, so that no value can add a field, a row or a formula. */
 function renderTable(template: string, lookup: Lookup): string {
-  // One placeholder and nothing else is a whole table that an earlier step has made.
-  if (onlyPlaceholder(template.trim())) return render(template, lookup);
   const separator = separatorOf(template);
   const fields = new RegExp(`"((?:[^"]|"")*)"|(?:\\{\\{[^{}]*\\}\\}|[^${separator}\\r\\n])+`, "g");
   return template.replace(fields, (field, quoted?: string) => {
@@ -39,12 +54,22 @@ function renderTable(template: string, lookup: Lookup): string {
     const written = quoted?.replaceAll('""', '"') ?? field;
     const filled = render(written, lookup);
     const text = written.trimStart().startsWith("{{") ? inertCell(filled) : filled;
-    return quoted !== undefined || /[",;\t\r\n]/.test(text) || text.includes(separator) ? quoteCell(text) : text;
+    return quoted === undefined ? cellOf(text, separator) : quoteCell(text);
   });
+}
+
+/** A list, or one placeholder and nothing else, is the whole table. If that is text, an earlier step has written it. */
+function renderCsv(body: Json, separator: string, lookup: Lookup): string {
+  if (typeof body === "string" && !onlyPlaceholder(body.trim())) return renderTable(body, lookup);
+  const table = renderJson(typeof body === "string" ? body.trim() : body, lookup);
+  if (typeof table === "object" && table !== null) return tableOf(Array.isArray(table) ? table : [table], separator);
+  return render(asText(body), lookup);
 }
 
 /** A webhook step's body, with each value escaped as its content type needs. */
 export function renderBody(body: Json, contentType: string, lookup: Lookup): string {
+  if (/\/(x-)?(csv|tsv|(comma|tab)-separated-values)\b/.test(contentType))
+    return renderCsv(body, /tsv|tab-/.test(contentType) ? "\t" : ",", lookup);
   const isForm = contentType.includes("x-www-form-urlencoded");
   if (typeof body !== "string") {
     const value = renderJson(body, lookup);
@@ -54,7 +79,6 @@ export function renderBody(body: Json, contentType: string, lookup: Lookup): str
     ).toString();
   }
   if (isForm) return render(body, lookup, inUrl);
-  if (/\/(x-)?(csv|tsv|(comma|tab)-separated-values)\b/.test(contentType)) return renderTable(body, lookup);
   if (!contentType.includes("json")) return render(body, lookup, /xml|html/.test(contentType) ? inMarkup : asText);
   return renderJsonText(body, /ndjson|jsonl/.test(contentType), lookup) ?? JSON.stringify(renderJson(body, lookup));
 }

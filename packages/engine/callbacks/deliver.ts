@@ -1,6 +1,7 @@
 import { Webhook } from "standardwebhooks";
 import { wantsCallback } from "../../core/callbacks.ts";
 import { formatCursor } from "../../core/cursor.ts";
+import { LIMITS } from "../../core/limits.ts";
 import type { Plan } from "../../core/program.ts";
 import { type Run, STATUS_OF, type StopReason } from "../../core/run.ts";
 import type { Engine } from "../engine.ts";
@@ -24,7 +25,7 @@ const MAX_VALUE_BYTES = 16_000;
 
 type Tried = { attempt: CallbackAttempt; hopeless: boolean; retryAfterMs?: number };
 
-/** Made from the event alone, so that every attempt sends the same id and the same bytes. */
+/** Every attempt sends the same id and the same bytes, but a deleted run's URLs lead nowhere, so its values go whole. */
 async function messageFor(
   engine: Engine,
   run: Run,
@@ -33,7 +34,7 @@ async function messageFor(
 ): Promise<{ id: string; body: string }> {
   const { id, type, timestamp, data, stepId, stepPath } = await showEvent(engine, run, program, placed, {
     origin: settings.origin ?? "",
-    maxBytes: MAX_VALUE_BYTES,
+    maxBytes: run.deleted ? LIMITS.valueBytes : MAX_VALUE_BYTES,
   });
   const status = type.startsWith("run.") && data.stopReason ? STATUS_OF[data.stopReason as StopReason] : "running";
   const about = {

@@ -75,7 +75,7 @@ export const runView = z.object({
   chargedMicroUsd: z.int().describe("For this run and its sub-runs"),
   budget: z.object({ maxTotalTokens: z.int().optional(), maxCostUsd: z.number().optional() }).optional(),
   approvals: z.array(approval),
-  callsInDoubt: z.array(callInDoubt).optional().describe("The irreversible calls that may or may not have acted"),
+  callsInDoubt: z.array(callInDoubt).describe("The irreversible calls that may or may not have acted"),
   callbacksOwed: z.int().describe("How many callbacks are neither delivered nor given up"),
   metadata: jsonObject.optional(),
   attempt: z.int(),

@@ -24,6 +24,18 @@ describe("resolving", () => {
     expect(readEndpoint(driver, { driver }, { [variable]: KEY })).toMatchObject({ baseURL, apiKey: KEY });
   });
 
+  test.each([
+    ["https://api.openai.com/v1/", KEY],
+    ["https://eu.api.openai.com/v1", KEY],
+    ["https://gateway.example.com/v1", KEY],
+    ["https://proxy.example.com/v1", undefined],
+    ["https://api.openai.com.example.com/v1", undefined],
+    ["http://api.openai.com/v1", undefined],
+  ])("the usual key for %s is %s", (baseURL, apiKey) => {
+    const env = { OPENAI_API_KEY: KEY, OPENAI_BASE_URL: "https://gateway.example.com/v1" };
+    expect(readEndpoint("openai", { driver: "openai", baseURL }, env).apiKey).toBe(apiKey);
+  });
+
   test("an unknown provider or profile is refused with the likely name", () => {
     const host = hostWith({ config: { models: { fast: { provider: "echo", model: "m" } } } });
     expect(() => resolveModel(host, "opnai/m")).toThrow(refusal(/Did you mean "openai"/));

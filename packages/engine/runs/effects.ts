@@ -40,7 +40,7 @@ export const notRepeated = (): Failure =>
   failure("TOOL_NOT_REPEATED", "The call was not run: the same call failed before, and may have acted.");
 
 export const isBarred = async (engine: Engine, run: Run, tool: string, input: JsonObject): Promise<boolean> =>
-  (await patiently(engine, () => engine.table.get(callKey(run, tool, input)))) !== undefined;
+  (await engine.table.get(callKey(run, tool, input))) !== undefined;
 
 /**
  * The key to send for a manifest's own. It belongs to the first request that has it, since a receiver would drop any

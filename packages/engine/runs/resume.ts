@@ -1,4 +1,5 @@
-import { invalid } from "../../core/errors.ts";
+import { invalid, StepwellError } from "../../core/errors.ts";
+import type { Input } from "../../core/inputs.ts";
 import { canonical } from "../../core/json.ts";
 import type { Run } from "../../core/run.ts";
 import type { ResumeRequest } from "../../core/schema/request.ts";
@@ -8,6 +9,26 @@ import { digest, randomId } from "../ids.ts";
 import { allowanceOf } from "../prepare.ts";
 import { apply } from "./apply.ts";
 import { startDrivers } from "./drivers.ts";
+
+/** How long an answer waits for its run to stop again, as it does soon after the answer to another of its calls. */
+const STOPPING_MS = 15_000;
+
+async function onceStopped<T>(engine: Engine, run: Run, work: () => Promise<T>): Promise<T> {
+  const end = engine.clock.now() + STOPPING_MS;
+  const watch = engine.changes.watch(engine, run);
+  try {
+    for (; ; await watch.next(250)) {
+      try {
+        return await work();
+      } catch (error) {
+        if (!(error instanceof StepwellError && error.code === "RUN_STOPPING") || engine.clock.now() >= end)
+          throw error;
+      }
+    }
+  } finally {
+    watch.close();
+  }
+}
 
 /** Continues a run as the caller has just seen it. `keyId` is the API key's. */
 export async function resumeRun(
@@ -26,14 +47,17 @@ export async function resumeRun(
     ]);
   const gone = seen.tasks.flatMap(({ lease }) => (lease && engine.drivers.isGone?.(lease) ? [lease.token] : []));
   if (gone.length) await apply(engine, seen, { type: "tick", gone });
-  const resumed = await apply(engine, seen, {
+  const input: Input = {
     type: "resume",
     attempt: seen.cursor.attempt,
     budget: allowanceOf(budget),
     resolution: answer && { ...answer, callId, decidedBy, keyId },
     hash: digest(canonical({ budget, answer, callId })),
     key: idempotencyKey && digest(idempotencyKey),
-  });
+  };
+  const resumed = await (callId
+    ? onceStopped(engine, seen, () => apply(engine, seen, input))
+    : apply(engine, seen, input));
   if (resumed) await startDrivers(engine, resumed.run, openTasks(resumed.run), randomId());
   return resumed?.run;
 }

@@ -16,7 +16,7 @@ const iso = (time: number): string => new Date(time).toISOString();
 const MAX_CALLS_SHOWN = 128;
 
 /** The calls in doubt of a run and its sub-runs. Each run's record has its own. */
-async function callsInDoubt(engine: Engine, root: Run): Promise<CallInDoubt[] | undefined> {
+async function callsInDoubt(engine: Engine, root: Run): Promise<CallInDoubt[]> {
   const calls: CallInDoubt[] = [];
   const gather = async (run: Run, isDropped: boolean): Promise<void> => {
     const own = await new LogReader(engine, run).read((values) => ownCallsInDoubt(values, run));
@@ -28,8 +28,7 @@ async function callsInDoubt(engine: Engine, root: Run): Promise<CallInDoubt[] | 
     }
   };
   await gather(root, false);
-  const shown = calls.filter(({ abandoned }) => abandoned || !isActive(root.status)).slice(0, MAX_CALLS_SHOWN);
-  return shown.length || root.stopReason === "cancelled" || root.stopReason === "timeout" ? shown : undefined;
+  return calls.filter(({ abandoned }) => abandoned || !isActive(root.status)).slice(0, MAX_CALLS_SHOWN);
 }
 
 function showApproval(url: string, { omitted = [], ...approval }: JsonObject): Approval {

@@ -44,6 +44,7 @@ export async function reportToParent(
       error: stop?.error,
       output: stop?.output && values.get(stop.output),
       tally: tallyOf(run),
+      acted: run.acted,
       approvals: pendingApprovals(values, run, REPORTED),
       doubts: doubtsOf(run, values),
     }),

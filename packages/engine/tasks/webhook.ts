@@ -30,7 +30,9 @@ function outcomeOf({ engine, plan, task, timer }: Assignment<"webhook">, request
   const { host } = new URL(request.url);
   if (!response.ok) {
     const { error } = response;
-    return once && timer.acted ? { type: "unknown", cause: error.message } : { type: "failed", error };
+    return once && timer.acted
+      ? { type: "unknown", cause: error.message.replace(/ Check that.*/, "") }
+      : { type: "failed", error };
   }
   const { status, headers, body } = response;
   if (status >= 200 && status < 300) {
@@ -39,6 +41,9 @@ function outcomeOf({ engine, plan, task, timer }: Assignment<"webhook">, request
     return { type: "result", output, details: { status, hasOutput: body !== "" } };
   }
   if (once && isGatewayError(status)) return { type: "unknown", cause: `A gateway before ${host} answered ${status}.` };
+  // Many servers answer a POST that they have carried out by naming another page, and so do login pages.
+  if (once && (status === 302 || status === 303))
+    return { type: "unknown", cause: `${host} answered ${status}, and redirects are not followed.` };
   const said = conceal(body, credentialsIn(request)).slice(0, 300);
   const message = `${host} answered ${status}${status < 400 ? ", and redirects are not followed" : ""}. ${said}`.trim();
   const retryable = (once ? DECLINED : RETRIED).includes(status);

@@ -40,7 +40,7 @@ export async function requireTenant(table: Table, id: string): Promise<void> {
   throw new StepwellError(
     "not_found",
     "TENANT_NOT_FOUND",
-    `There is no tenant ${id}. Create it with POST /v1/tenants.`,
+    `There is no tenant ${id}. Create it with stepwell tenants create, or POST /v1/tenants.`,
   );
 }
 

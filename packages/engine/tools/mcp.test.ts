@@ -5,6 +5,7 @@ import type { ConnectionUse } from "../../core/schema/manifest.ts";
 import type { ConnectionConfig } from "../config.ts";
 import type { Host, UserModule } from "../host.ts";
 import { connectionTools } from "./mcp.ts";
+import { effectOfThrow } from "./tool-error.ts";
 
 const TOKEN = "fixed-token-789";
 const bearer = { type: "bearer", token: { env: "TOKEN" } } as const;
@@ -108,6 +109,22 @@ test("the client secret goes to no authorization server but the issuer", async (
   );
   await expect(list()).rejects.toMatchObject({ kind: "unavailable" });
   expect(server.grants).toEqual([]);
+});
+
+test("an authorization server on another origin gets the client secret only once it is named", async () => {
+  const auth = { type: "client_credentials" as const, clientId: CLIENT.id, clientSecret: { env: "SECRET" } };
+  const other = await startMcp();
+  onTestFinished(other.stop);
+  const options = { tokens: [CLIENT.token], issuer: new URL(other.url).origin };
+  await expect((await setUp({ auth }, options)).list()).rejects.toThrow("auth.issuer");
+  expect(other.grants).toEqual([]);
+  expect(await (await setUp({ auth: { ...auth, issuer: options.issuer } }, options)).list()).toHaveLength(5);
+});
+
+test.each([false, true])("a call whose connection is cut has an unknown effect (sessions: %s)", async (sessions) => {
+  const { server, run } = await setUp({ toolTimeoutMs: 1000 }, { sessions });
+  once(server.events, "hanging").then(server.dropConnections);
+  expect(await run("hang").catch(effectOfThrow)).toBe("unknown");
 });
 
 test("the module's hook gives each tenant its own credential and listing", async () => {

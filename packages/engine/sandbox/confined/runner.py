@@ -30,13 +30,30 @@ def evaluate(code, scope):
     return eval(compile(ast.Expression(last.value), FILE, "eval"), scope) if ends_with_value else None
 
 
+def exact_int(digits):
+    kept = repr(float(digits)).split("e")[0].replace(".", "")
+    if kept.rstrip("0") != digits.rstrip("0"):
+        raise ValueError(f"the integer {digits} would lose digits as JSON. Return it as text")
+
+
+def distinct_keys(pairs):
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("two keys of a dict are the same text as JSON")
+
+
+def exact_json(value):
+    text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+    json.loads(text, parse_int=exact_int, object_pairs_hook=distinct_keys)
+    return text
+
+
 def outcome(code, variables, environment):
     try:
         os.environ.update(environment)
         value = evaluate(code, {"__name__": "__main__", "variables": variables, "environment": environment})
         if value is None:
             return {}
-        return {"json": json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"))}
+        return {"json": exact_json(value)}
     except MemoryError:
         return {"outOfMemory": True}
     except SystemExit as error:
