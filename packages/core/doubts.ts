@@ -7,7 +7,6 @@ import type { WebhookStep } from "./schema/manifest.ts";
 import { allSlots, setSlots } from "./scope.ts";
 import type { Call } from "./steps/prompt/calls.ts";
 import { finishTask, idempotencyKeyOf, isWork, type Unfinished, type WorkTask } from "./tasks.ts";
-import type { Values } from "./values.ts";
 import { effectOf, requestOf } from "./webhook/request.ts";
 
 /** An irreversible call that may or may not have acted. One that is `abandoned` can no longer be settled. */
@@ -37,7 +36,9 @@ export function isIrreversible({ program }: Plan, { job, owner }: Task): boolean
 export const callIdOf = (runId: string, { id, repeats = 0 }: Pick<Task, "id" | "repeats">): string =>
   `call_${id}_${repeats}@${runId}`;
 
-function madeBy({ run, plan, values }: Change, task: WorkTask): Partial<CallInDoubt> {
+type Reading = Pick<Change, "run" | "plan" | "values">;
+
+function madeBy({ run, plan, values }: Reading, task: WorkTask): Partial<CallInDoubt> {
   if (task.job.kind === "tool") {
     const { id, name, input } = values.get(task.job.call) as Call;
     return { toolCallId: id, toolName: name, input: values.get(input) };
@@ -53,7 +54,7 @@ function madeBy({ run, plan, values }: Change, task: WorkTask): Partial<CallInDo
   return { input, idempotencyKey: ownKey };
 }
 
-function describe(change: Change, task: WorkTask, sentKey?: string): CallInDoubt {
+function describe(change: Reading, task: WorkTask, sentKey?: string): CallInDoubt {
   const { run, plan } = change;
   const { input, idempotencyKey, ...names } = madeBy(change, task);
   const isLarge = byteLength(input) > SHOWN_INPUT_BYTES;
@@ -120,12 +121,13 @@ export function abandonCalls(change: Change, frame: number): void {
   }
 }
 
-/** A run's own calls in doubt, without those of its sub-runs. */
-export const ownCallsInDoubt = (values: Values, { tasks, abandoned }: Run): CallInDoubt[] =>
-  values.getAll([
-    ...tasks.flatMap(({ doubt }) => doubt ?? []),
-    ...Object.values(allSlots(values, abandoned ? [abandoned] : [])),
-  ]) as CallInDoubt[];
+/** A run's own calls in doubt, without those of its sub-runs. A task of format 1 has no description of its call. */
+export function ownCallsInDoubt(reading: Reading): CallInDoubt[] {
+  const { run, values } = reading;
+  const open = tasksInDoubt(reading).map((task) => (task.doubt ? values.get(task.doubt) : describe(reading, task)));
+  const abandoned = values.getAll(Object.values(allSlots(values, run.abandoned ? [run.abandoned] : [])));
+  return [...open, ...abandoned] as CallInDoubt[];
+}
 
 /** The children, past and present, whose records hold more calls in doubt. */
 export const childrenInDoubt = ({ children, abandonedIn = [] }: Run): number[] => [

@@ -28,7 +28,7 @@ test.each(["doubt", "doubt-below"])(
     const stage = await upgraded();
     const { error, callsInDoubt } = await stage.get(`/v1/runs/${runId}`);
     const { callId } = error.details;
-    expect(callsInDoubt).toMatchObject([{ callId, toolName: "pay" }]);
+    expect(callsInDoubt).toMatchObject([{ callId, toolName: "pay", stepId: "pay", input: {} }]);
     expect((await stage.call("POST", `/v1/runs/${runId}/resume`, {})).body.error.code).toBe("OUTCOME_REQUIRED");
     await stage.call("POST", `/v1/runs/${runId}/resume`, { callId, outcome: { output: "paid" } });
     expect([(await stage.stopped(runId)).output, stage.executed]).toEqual(['["paid"]', []]);

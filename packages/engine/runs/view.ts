@@ -19,7 +19,11 @@ const MAX_CALLS_SHOWN = 128;
 async function callsInDoubt(engine: Engine, root: Run): Promise<CallInDoubt[]> {
   const calls: CallInDoubt[] = [];
   const gather = async (run: Run, isDropped: boolean): Promise<void> => {
-    const own = await new LogReader(engine, run).read((values) => ownCallsInDoubt(values, run));
+    const log = new LogReader(engine, run);
+    const mayHaveAny = run.abandoned || (run.stop && run.tasks.some(({ result }) => result));
+    const own = mayHaveAny
+      ? await log.plan().then((plan) => log.read((values) => ownCallsInDoubt({ run, plan, values })))
+      : [];
     calls.push(...own.map((call) => (isDropped ? { ...call, abandoned: true } : call)));
     for (const id of childrenInDoubt(run)) {
       const child =

@@ -10,9 +10,7 @@ function nameCall(stop: Stop | undefined): string | undefined {
 
 /** Brings a record of Stepwell 0.1.0 to format 2, in place. Its log is read as it is. */
 export function fromFormat1(run: Run): void {
-  const details = nameCall(run.stop) && run.stop?.error?.details;
-  const task = details && details.runId === run.runId && run.tasks.find(({ id }) => id === details.taskId);
-  if (task) task.doubt = { is: details };
+  nameCall(run.stop);
   for (const child of run.children) {
     const callId = nameCall(child.stop);
     if (callId) child.doubts = [callId];
