@@ -1,5 +1,5 @@
 import type { CodeEvent } from "../packages/aws/sandbox.ts";
-import type { CodeRequest, CodeResult } from "../packages/engine/ports.ts";
+import type { CodeRequest, CodeResult } from "../packages/engine/host/ports.ts";
 import { createSandbox } from "../packages/engine/sandbox/index.ts";
 
 const sandbox = createSandbox();

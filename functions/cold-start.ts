@@ -3,7 +3,7 @@ import { timeouts } from "../packages/aws/client.ts";
 import { type Environment, secretPaths } from "../packages/aws/deployment.ts";
 import { awsPorts } from "../packages/aws/ports.ts";
 import { readKey, readVariables } from "../packages/aws/secrets.ts";
-import { createEngine, type Engine } from "../packages/engine/engine.ts";
+import { createEngine, type Engine } from "../packages/engine/host/engine.ts";
 import { agents, config, loadModule } from "./project.js";
 
 export const environment = process.env as unknown as Environment;

@@ -4,7 +4,7 @@ import { type Environment, secretPaths } from "../packages/aws/deployment.ts";
 import { apiGateway, gateHandler } from "../packages/aws/live.ts";
 import { readKey } from "../packages/aws/secrets.ts";
 import { dynamoTable } from "../packages/aws/table.ts";
-import { systemClock } from "../packages/engine/clock.ts";
+import { systemClock } from "../packages/engine/host/clock.ts";
 
 // It runs for every frame, so it has no engine and none of the user's code.
 const environment = process.env as unknown as Environment;

@@ -1,5 +1,5 @@
-import type { Invocation, Reply } from "../packages/engine/machine.ts";
-import { step } from "../packages/engine/step.ts";
+import { step } from "../packages/engine/driver/step.ts";
+import type { Invocation, Reply } from "../packages/engine/host/machine.ts";
 import { startEngine } from "./cold-start.ts";
 
 const engine = await startEngine();

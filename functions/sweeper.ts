@@ -1,5 +1,5 @@
 import { reportSweep } from "../packages/aws/log.ts";
-import { sweep } from "../packages/engine/sweep.ts";
+import { sweep } from "../packages/engine/driver/sweep.ts";
 import { environment, startEngine } from "./cold-start.ts";
 
 const engine = await startEngine();

@@ -1,5 +1,5 @@
 import { type Bundles, type Environment, secretsRoot } from "../packages/aws/deployment.ts";
-import { FUNCTION_TIMEOUT_SECONDS } from "../packages/engine/machine.ts";
+import { FUNCTION_TIMEOUT_SECONDS } from "../packages/engine/host/machine.ts";
 import type { Sockets } from "./live.ts";
 import { machineArn } from "./machines.ts";
 import * as may from "./permissions.ts";

@@ -1,4 +1,4 @@
-import { type Lane, machineDefinition } from "../packages/engine/machine.ts";
+import { type Lane, machineDefinition } from "../packages/engine/host/machine.ts";
 import { arnOf } from "./arn.ts";
 
 export type Machines = Record<Lane, aws.sfn.StateMachine>;

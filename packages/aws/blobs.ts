@@ -8,8 +8,8 @@ import {
   type S3ClientConfig,
 } from "@aws-sdk/client-s3";
 import { getSignedUrl } from "@aws-sdk/s3-request-presigner";
-import { StepwellError } from "../core/errors.ts";
-import type { Blobs } from "../engine/ports.ts";
+import { StepwellError } from "../core/values/errors.ts";
+import type { Blobs } from "../engine/host/ports.ts";
 import { timeouts } from "./client.ts";
 
 export interface Bucket extends Blobs {

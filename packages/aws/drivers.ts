@@ -1,6 +1,6 @@
 import { ExecutionAlreadyExists, SFNClient, type SFNClientConfig, StartExecutionCommand } from "@aws-sdk/client-sfn";
-import type { Lane } from "../engine/machine.ts";
-import type { Drivers } from "../engine/ports.ts";
+import type { Lane } from "../engine/host/machine.ts";
+import type { Drivers } from "../engine/host/ports.ts";
 import { timeouts } from "./client.ts";
 
 /** Express does not check names, so a start that is sent twice gives a spare driver, which is harmless. */

@@ -6,7 +6,7 @@ import {
 } from "@aws-sdk/client-apigatewaymanagementapi";
 import { InvokeCommand, LambdaClient } from "@aws-sdk/client-lambda";
 import type { APIGatewayProxyWebsocketEventV2 } from "aws-lambda";
-import { StepwellError } from "../core/errors.ts";
+import { StepwellError } from "../core/values/errors.ts";
 import { type GateEvent, type GatePorts, type Gateway, passGate } from "../engine/live/gate.ts";
 import { timeouts } from "./client.ts";
 

@@ -1,4 +1,4 @@
-import type { Log } from "../engine/ports.ts";
+import type { Log } from "../engine/host/ports.ts";
 import { METRICS } from "./deployment.ts";
 
 // Lambda prefixes what `console` prints, and CloudWatch then no longer reads the line as JSON.

@@ -1,6 +1,6 @@
 import validate from "asl-validator";
 import { describe, expect, it } from "vitest";
-import { FUNCTION_TIMEOUT_SECONDS, machineDefinition } from "../engine/machine.ts";
+import { FUNCTION_TIMEOUT_SECONDS, machineDefinition } from "../engine/host/machine.ts";
 
 const definition: any = machineDefinition("arn:aws:lambda:us-east-1:123456789012:function:step");
 const tasks = Object.values<any>(definition.States).filter(({ Type }) => Type === "Task");

@@ -1,6 +1,6 @@
-import { StepwellError } from "../core/errors.ts";
-import { systemClock } from "../engine/clock.ts";
-import type { Ports, Sandbox } from "../engine/ports.ts";
+import { StepwellError } from "../core/values/errors.ts";
+import { systemClock } from "../engine/host/clock.ts";
+import type { Ports, Sandbox } from "../engine/host/ports.ts";
 import type { Bucket } from "./blobs.ts";
 import type { Environment } from "./deployment.ts";
 import { stepFunctionsDrivers } from "./drivers.ts";

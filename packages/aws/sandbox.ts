@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { InvokeCommand, LambdaClient, type LambdaClientConfig } from "@aws-sdk/client-lambda";
-import { StepwellError } from "../core/errors.ts";
-import type { CodeRequest, CodeResult, Sandbox } from "../engine/ports.ts";
+import { StepwellError } from "../core/values/errors.ts";
+import type { CodeRequest, CodeResult, Sandbox } from "../engine/host/ports.ts";
 import type { Bucket } from "./blobs.ts";
 
 /** The code function's event. A request too large for an invocation waits in S3 behind a signed URL. */

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { AttributeValue } from "@aws-sdk/client-dynamodb";
-import type { Item, Key } from "../engine/ports.ts";
+import type { Item, Key } from "../engine/host/ports.ts";
 
 export type Row = Record<string, AttributeValue>;
 

@@ -4,7 +4,7 @@ import {
   paginateGetParametersByPath,
   type SSMClient,
 } from "@aws-sdk/client-ssm";
-import { StepwellError } from "../core/errors.ts";
+import { StepwellError } from "../core/values/errors.ts";
 
 export interface Stored {
   value: string;

@@ -1,5 +1,5 @@
 import type { TransactionCanceledException } from "@aws-sdk/client-dynamodb";
-import { messageOf, StepwellError } from "../core/errors.ts";
+import { messageOf, StepwellError } from "../core/values/errors.ts";
 
 const LOST_RACE = [
   "ConditionalCheckFailedException",

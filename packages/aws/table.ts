@@ -9,7 +9,7 @@ import {
   type TransactWriteItem,
   TransactWriteItemsCommand,
 } from "@aws-sdk/client-dynamodb";
-import type { Range, Table, Write } from "../engine/ports.ts";
+import type { Range, Table, Write } from "../engine/host/ports.ts";
 import { checkWrites } from "../engine/store/write-limits.ts";
 import { timeouts } from "./client.ts";
 import {

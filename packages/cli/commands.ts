@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { STATUS_OF, STATUSES } from "../core/run.ts";
+import { STATUS_OF, STATUSES } from "../core/record/run.ts";
 import {
   amount,
   budgetFlags,

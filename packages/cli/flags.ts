@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from "commander";
-import type { Json } from "../core/json.ts";
+import type { Json } from "../core/values/json.ts";
 
 export const EXIT = { completed: 0, failed: 1, badInput: 2, suspended: 3 } as const;
 

@@ -1,6 +1,6 @@
-import { type Issue, invalid, messageOf } from "../core/errors.ts";
-import { hostProblems } from "../engine/check-host.ts";
-import type { Engine } from "../engine/engine.ts";
+import { type Issue, invalid, messageOf } from "../core/values/errors.ts";
+import type { Engine } from "../engine/host/engine.ts";
+import { hostProblems } from "../engine/submit/check-host.ts";
 import { tenantExists } from "../engine/tenants/tenants.ts";
 import { tenantOf } from "../engine/triggers/deliveries.ts";
 import { locate } from "../local/project/document.ts";

@@ -1,5 +1,5 @@
 import { Command, CommanderError, InvalidArgumentError } from "commander";
-import { type ErrorKind, StepwellError } from "../core/errors.ts";
+import { type ErrorKind, StepwellError } from "../core/values/errors.ts";
 import { type CommandSpec, commands } from "./commands.ts";
 import { EXIT } from "./flags.ts";
 import { type Io, inert, note, paint, printJson } from "./terminal.ts";

@@ -1,6 +1,6 @@
-import type { Failure } from "../core/errors.ts";
-import { asText, type JsonObject } from "../core/json.ts";
-import type { RunEvent } from "../engine/http/views.ts";
+import type { Failure } from "../core/values/errors.ts";
+import { asText, type JsonObject } from "../core/values/json.ts";
+import type { RunEvent } from "../engine/runs/views/shapes.ts";
 import type { Screen } from "./screen.ts";
 import type { Style } from "./terminal.ts";
 

@@ -1,11 +1,11 @@
 import { statSync } from "node:fs";
-import { invalid, messageOf } from "../core/errors.ts";
-import { hostProblems } from "../engine/check-host.ts";
-import type { Engine } from "../engine/engine.ts";
+import { invalid, messageOf } from "../core/values/errors.ts";
+import type { Engine } from "../engine/host/engine.ts";
+import { hostProblems } from "../engine/submit/check-host.ts";
 import { documentsIn } from "../local/project/agents.ts";
 import { locate } from "../local/project/document.ts";
 import { type Project, withAgents } from "../local/project/load.ts";
-import { assertHost } from "../sdk/embedded.ts";
+import { assertHost } from "../sdk/engines/embedded.ts";
 import { type Io, note } from "./terminal.ts";
 
 /** Polled, since file events miss a folder that is replaced or mounted from elsewhere, as in a checkout or a container. */

@@ -1,4 +1,4 @@
-import type { Approval, RunView } from "../engine/http/views.ts";
+import type { Approval, RunView } from "../engine/runs/views/shapes.ts";
 import type { TargetFlags } from "./flags.ts";
 import { sameTarget } from "./target.ts";
 import { dollars, inertLine, plural, type Style } from "./terminal.ts";

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
-import { StepwellError } from "../core/errors.ts";
+import { StepwellError } from "../core/values/errors.ts";
 import { loadEnv } from "../local/project/env.ts";
 import type { Project } from "../local/project/load.ts";
-import { Api, EMBEDDED } from "../sdk/api.ts";
-import { ApiEngine } from "../sdk/api-engine.ts";
+import { Api, EMBEDDED } from "../sdk/engines/api.ts";
+import { ApiEngine } from "../sdk/engines/api-engine.ts";
 import { DEFAULT_STORE, type ProjectFlags, type TargetFlags } from "./flags.ts";
 import type { Io } from "./terminal.ts";
 
@@ -15,7 +15,7 @@ export async function openProject(io: Io, { config }: ProjectFlags): Promise<Pro
   const [{ loadProject }, { locate }, { assertHost }] = await Promise.all([
     import("../local/project/load.ts"),
     import("../local/project/document.ts"),
-    import("../sdk/embedded.ts"),
+    import("../sdk/engines/embedded.ts"),
   ]);
   const project = await loadProject({ cwd: io.cwd, config });
   try {
@@ -52,7 +52,7 @@ export async function withEngine<T>(
     throw new StepwellError("invalid", "STORE_NOT_FOUND", `There is no store at ${flags.store}. Correct --store.`);
   }
   const project = await openProject(io, flags);
-  const { openEmbedded } = await import("../sdk/embedded.ts");
+  const { openEmbedded } = await import("../sdk/engines/embedded.ts");
   const { fetch, close } = openEmbedded({
     host: project.host,
     storeDirectory: storeOf(io, flags),

@@ -1,7 +1,7 @@
-import { StepwellError } from "../core/errors.ts";
-import type { Json } from "../core/json.ts";
 import type { Variable } from "../core/schema/manifest.ts";
 import type { Overrides } from "../core/schema/request.ts";
+import { StepwellError } from "../core/values/errors.ts";
+import type { Json } from "../core/values/json.ts";
 
 const EXAMPLES: Record<Exclude<Variable["type"], "string">, string> = {
   number: "12.5",

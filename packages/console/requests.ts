@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
-import { messageOf, StepwellError } from "../core/errors.ts";
-import type { CallOptions } from "../sdk/api.ts";
+import { messageOf, StepwellError } from "../core/values/errors.ts";
+import type { CallOptions } from "../sdk/engines/api.ts";
 import { pause, useListener, useVisible } from "./browser.ts";
 import { useSession } from "./session.ts";
 

@@ -1,6 +1,6 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import { Api } from "../sdk/api.ts";
+import { Api } from "../sdk/engines/api.ts";
 
 /** `tenant` is the one that the admin key acts as. */
 export type Credentials = { apiKey: string; tenant?: string };

@@ -1,5 +1,5 @@
 import Database from "libsql";
-import { StepwellError } from "../core/errors.ts";
+import { StepwellError } from "../core/values/errors.ts";
 import { isBusy } from "./disk-errors.ts";
 
 export const SCHEMA_VERSION = 1;

@@ -1,4 +1,4 @@
-import { messageOf, StepwellError } from "../core/errors.ts";
+import { messageOf, StepwellError } from "../core/values/errors.ts";
 
 export const codeOf = (error: unknown): string => String((error as { code?: unknown } | undefined)?.code ?? "");
 

@@ -1,5 +1,5 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import type { Hop, Invocation, Reply } from "../engine/machine.ts";
+import type { Hop, Invocation, Reply } from "../engine/host/machine.ts";
 import { EmbeddedDrivers } from "./drivers.ts";
 import { memoryPresences } from "./presence.ts";
 

@@ -1,8 +1,9 @@
+import { setMaxListeners } from "node:events";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { StateMachine } from "aws-local-stepfunctions";
-import { systemClock } from "../engine/clock.ts";
-import { type Hop, type Invocation, machineDefinition, type Reply } from "../engine/machine.ts";
-import type { Drivers, Log } from "../engine/ports.ts";
+import { systemClock } from "../engine/host/clock.ts";
+import type { Invocation, Reply } from "../engine/host/machine.ts";
+import type { Drivers, Log } from "../engine/host/ports.ts";
+import { execute } from "./machine.ts";
 import type { Presence } from "./presence.ts";
 
 export interface DriverOptions {
@@ -16,62 +17,34 @@ export interface DriverOptions {
 
 const STOP: Reply = { next: "stop" };
 
-type Execution = ReturnType<StateMachine["run"]>;
-type RunOptions = Parameters<StateMachine["run"]>[1];
-
-let loaded: Promise<StateMachine> | undefined;
-
-/** Loaded by the first driver, so that a command that only reads never pays for it. */
-async function loadMachine(): Promise<StateMachine> {
-  const { StateMachine } = await import("aws-local-stepfunctions");
-  // The library needs it, and Node 20 lacks it.
-  if (!("withResolvers" in Promise))
-    Object.defineProperty(Promise, "withResolvers", { value: withResolvers, writable: true, configurable: true });
-  const definition = machineDefinition("step") as unknown as ConstructorParameters<typeof StateMachine>[0];
-  return new StateMachine(definition, { validationOptions: { noValidate: true } });
-}
-
-function withResolvers(): object {
-  const settlers = {};
-  const promise = new Promise((resolve, reject) => Object.assign(settlers, { resolve, reject }));
-  return { promise, ...settlers };
-}
-
 async function within(ms: number, work: Promise<unknown>): Promise<void> {
   const done = new AbortController();
   void work.then(() => done.abort());
   await systemClock.sleep(ms, done.signal);
 }
 
-/** Runs the deployed state-machine definition in this process. A name is taken only while its execution runs. */
+/** Runs the state machine in this process. A name is taken only while its execution runs. */
 export class EmbeddedDrivers implements Drivers {
   readonly maxWaitMs: number;
   readonly host: string;
   readonly #options: DriverOptions;
-  readonly #runOptions: RunOptions;
-  readonly #executions = new Map<string, Execution>();
-  /** Each invocation in progress, by the function that gives up on it. */
-  readonly #invocations = new Map<(reply: Reply) => void, Promise<Reply>>();
+  readonly #executions = new Set<string>();
+  readonly #invocations = new Set<Promise<Reply>>();
+  readonly #ended = new AbortController();
   #stopped = false;
 
   constructor(options: DriverOptions) {
     this.#options = options;
     this.maxWaitMs = options.maxWaitMs;
     this.host = options.presence.host;
-    const invoke = (input: unknown): Promise<never> => this.#invoke(input as Invocation) as Promise<never>;
-    this.#runOptions = {
-      noThrowOnAbort: true,
-      overrides: { taskResourceLocalHandlers: { Step: invoke, Recover: invoke } },
-    };
+    // Each driver that sits out a timer listens for it.
+    setMaxListeners(0, this.#ended.signal);
   }
 
-  async start(hop: Hop): Promise<void> {
-    loaded ??= loadMachine();
-    const machine = await loaded;
+  async start(hop: Invocation["hop"]): Promise<void> {
     if (this.#stopped || this.#executions.has(hop.driver)) return;
-    const execution = machine.run({ hop: { ...hop } }, this.#runOptions);
-    this.#executions.set(hop.driver, execution);
-    void this.#follow(hop, execution);
+    this.#executions.add(hop.driver);
+    void this.#follow(hop);
   }
 
   isGone = ({ host, driver }: { host?: string; driver: string }): boolean =>
@@ -88,9 +61,8 @@ export class EmbeddedDrivers implements Drivers {
     const wereRunning = this.#executions.size > 0;
     await within(graceMs, Promise.allSettled([this.#idle(), alongside]));
     await last?.();
-    for (const execution of this.#executions.values()) execution.abort();
-    // An abort leaves a Task's time-out running, and that timer would keep the process alive.
-    for (const abandon of this.#invocations.keys()) abandon(STOP);
+    this.#ended.abort();
+    this.#executions.clear();
     return wereRunning;
   }
 
@@ -102,29 +74,24 @@ export class EmbeddedDrivers implements Drivers {
     } while (this.#invocations.size > 0);
   }
 
-  async #follow({ driver, tenant, runId }: Hop, execution: Execution): Promise<void> {
-    const ended = execution.result.then(
+  async #follow(hop: Invocation["hop"]): Promise<void> {
+    const succeeded = await execute(hop, (invocation) => this.#invoke(invocation), this.#ended.signal).then(
       () => true,
       () => false,
     );
-    // The library keeps an execution's whole history until it is read.
-    for await (const _ of execution.eventLogs);
-    const succeeded = await ended;
-    this.#executions.delete(driver);
+    this.#executions.delete(hop.driver);
     if (succeeded) return;
-    this.#options.log("error", "A driver gave up. Another will be started.", { tenant, runId });
+    const about = "runId" in hop ? { tenant: hop.tenant, runId: hop.runId } : {};
+    this.#options.log("error", "A driver gave up. Another will be started.", about);
     this.#options.onLost();
   }
 
   #invoke(invocation: Invocation): Promise<Reply> {
     // A run that does no real I/O would otherwise starve timers, sockets and every other run.
-    const invoked = nextTurn().then(() => (this.#stopped ? STOP : this.#options.invoke(invocation)));
-    let abandon!: (reply: Reply) => void;
-    const reply = new Promise<Reply>((resolve, reject) => {
-      abandon = resolve;
-      invoked.then(resolve, reject);
-    }).finally(() => this.#invocations.delete(abandon));
-    this.#invocations.set(abandon, reply);
+    const reply: Promise<Reply> = nextTurn()
+      .then(() => (this.#stopped ? STOP : this.#options.invoke(invocation)))
+      .finally(() => this.#invocations.delete(reply));
+    this.#invocations.add(reply);
     return reply;
   }
 }

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { mkdir, open, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { StepwellError } from "../core/errors.ts";
-import type { Blobs } from "../engine/ports.ts";
+import { StepwellError } from "../core/values/errors.ts";
+import type { Blobs } from "../engine/host/ports.ts";
 import { codeOf, diskError } from "./disk-errors.ts";
 
 export function fileBlobs(directory: string): Blobs {

@@ -1,4 +1,4 @@
-import type { Log } from "../engine/ports.ts";
+import type { Log } from "../engine/host/ports.ts";
 
 /** One JSON object a line, on stderr: stdout belongs to the model's text. */
 export const jsonLog: Log = (level, message, fields) => {

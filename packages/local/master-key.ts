@@ -1,6 +1,6 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { existsSync, linkSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { StepwellError } from "../core/errors.ts";
+import { StepwellError } from "../core/values/errors.ts";
 import { codeOf } from "./disk-errors.ts";
 
 export const newMasterKey = (): string => randomBytes(32).toString("base64url");

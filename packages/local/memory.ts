@@ -1,4 +1,4 @@
-import type { Blobs, Item, Key, Range, Table } from "../engine/ports.ts";
+import type { Blobs, Item, Key, Range, Table } from "../engine/host/ports.ts";
 import { checkWrites, keyOf } from "../engine/store/write-limits.ts";
 
 /** The order of UTF-8 bytes, which is that of code points. `<` compares UTF-16 units, and differs past U+FFFF. */

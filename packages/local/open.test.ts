@@ -3,9 +3,9 @@ import { manifestOf, proposes, say, use } from "../../test/support/manifests.ts"
 import { startModel } from "../../test/support/model.ts";
 import { never, until } from "../../test/support/waiting.ts";
 import type { RunRequest } from "../core/schema/request.ts";
-import type { Host } from "../engine/host.ts";
-import { submitOnce } from "../engine/runs/submit.ts";
+import type { Host } from "../engine/host/host.ts";
 import { requireRun } from "../engine/store/records.ts";
+import { submitOnce } from "../engine/submit/submit.ts";
 import { type LocalOptions, openLocal } from "./open.ts";
 import { memoryStore } from "./store.ts";
 

@@ -1,11 +1,11 @@
-import { messageOf } from "../core/errors.ts";
-import { systemClock } from "../engine/clock.ts";
-import { createEngine, type Engine, halt } from "../engine/engine.ts";
-import type { Host } from "../engine/host.ts";
-import type { Clock, Log } from "../engine/ports.ts";
+import { messageOf } from "../core/values/errors.ts";
+import { step } from "../engine/driver/step.ts";
+import { recover, sweep } from "../engine/driver/sweep.ts";
+import { systemClock } from "../engine/host/clock.ts";
+import { createEngine, type Engine, halt } from "../engine/host/engine.ts";
+import type { Host } from "../engine/host/host.ts";
+import type { Clock, Log } from "../engine/host/ports.ts";
 import { createSandbox } from "../engine/sandbox/index.ts";
-import { step } from "../engine/step.ts";
-import { recover, sweep } from "../engine/sweep.ts";
 import { EmbeddedDrivers } from "./drivers.ts";
 import { quietLog } from "./log.ts";
 import { diskStore, memoryStore, type Store } from "./store.ts";
@@ -62,7 +62,7 @@ export function openLocal(options: LocalOptions): LocalEngine {
         mayHaveOrphans = false;
         if (await recover(engine)) mayHaveOrphans = true;
       }
-      await sweep(engine, SWEEP_MS);
+      await sweep(engine);
     } catch (error) {
       mayHaveOrphans = true;
       log("warn", "A sweep failed.", { error: messageOf(error) });

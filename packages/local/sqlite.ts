@@ -1,6 +1,6 @@
 import type Database from "libsql";
-import { StepwellError } from "../core/errors.ts";
-import type { Item, Key, Range, Table, Write } from "../engine/ports.ts";
+import { StepwellError } from "../core/values/errors.ts";
+import type { Item, Key, Range, Table, Write } from "../engine/host/ports.ts";
 import { checkWrites, keyOf } from "../engine/store/write-limits.ts";
 import { openDatabase } from "./database.ts";
 import { diskError } from "./disk-errors.ts";

@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import type { Blobs, Table } from "../engine/ports.ts";
+import type { Blobs, Table } from "../engine/host/ports.ts";
 import { diskError } from "./disk-errors.ts";
 import { fileBlobs } from "./file-blobs.ts";
 import { loadMasterKey, newMasterKey } from "./master-key.ts";

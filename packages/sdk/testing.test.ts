@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { type Message, say } from "../core/schema/messages.ts";
-import type { ModelRequest } from "../engine/models/model.ts";
+import type { ModelRequest } from "../engine/host/model.ts";
 import { type ScriptedModel, scriptedModel } from "./testing.ts";
 
 const ask = (model: ScriptedModel, request: Partial<ModelRequest> = {}) =>

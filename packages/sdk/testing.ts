@@ -1,8 +1,8 @@
-import { failure } from "../core/errors.ts";
-import type { Json, JsonObject } from "../core/json.ts";
 import { type Message, type Part, type ToolResult, textOf } from "../core/schema/messages.ts";
+import { failure } from "../core/values/errors.ts";
+import type { Json, JsonObject } from "../core/values/json.ts";
+import type { ModelOutcome, ModelProvider, ModelReply, ToolOffer } from "../engine/host/model.ts";
 import { wordsOf } from "../engine/models/echo.ts";
-import type { ModelOutcome, ModelProvider, ModelReply, ToolOffer } from "../engine/models/model.ts";
 
 /** A request as the scripted model received it. */
 export interface ScriptedCall {

@@ -1,5 +1,5 @@
 import { setTimeout } from "node:timers/promises";
-import type { Config } from "../../packages/engine/config.ts";
+import type { Config } from "../../packages/engine/host/config.ts";
 import { changedProject, startBackend } from "../support/backend.ts";
 import { type Cloud, startCloud } from "./stand-ins/cloud.ts";
 import { fixtureGraph } from "./stand-ins/graph.ts";

@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { machineDefinition } from "../../packages/engine/machine.ts";
+import { machineDefinition } from "../../packages/engine/host/machine.ts";
 import { all, fixtureGraph, functionOf } from "./stand-ins/graph.ts";
 import { permits, statementsOf } from "./stand-ins/iam.ts";
 import { CACHE, ROOT } from "./stand-ins/tools.ts";

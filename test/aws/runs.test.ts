@@ -3,7 +3,7 @@ import { Webhook } from "standardwebhooks";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from "vitest";
 import { stepFunctionsDrivers } from "../../packages/aws/drivers.ts";
 import { dynamoTable } from "../../packages/aws/table.ts";
-import { MAX_HOPS } from "../../packages/engine/step.ts";
+import { MAX_HOPS } from "../../packages/engine/driver/step.ts";
 import { SECRETS } from "../support/backend.ts";
 import { gate, manifestOf, say, sayEach } from "../support/manifests.ts";
 import { echoRule } from "../support/model.ts";

@@ -25,6 +25,15 @@ describe("what goes wrong in Google's ADK 2.0", () => {
     expect(paid).toHaveLength(1);
   });
 
+  it("lists the files that a turn has saved in its run's result", async () => {
+    const save = tool("save", (_, context) => context.saveArtifact("note.txt", { text: "a" }));
+    const { send, runner } = await open(desk([save]), using(["save"], ["save"]));
+    const [{ invocationId }] = await send("Save");
+    expect((await runner.engine.api.request<any>("GET", `/v1/runs/${invocationId}/result`)).artifacts).toEqual([
+      { filename: "note.txt", version: 1 },
+    ]);
+  });
+
   it("goes on after a message that the provider refuses, which the session keeps", async () => {
     const { send, session } = await open(desk([]), ({ body }) =>
       JSON.stringify(body).includes("poison") ? { status: 400 } : { text: "Fine" },

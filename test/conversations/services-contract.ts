@@ -1,20 +1,20 @@
 import { randomUUID } from "node:crypto";
 import { describe, expect, it } from "vitest";
-import { systemClock } from "../../packages/engine/clock.ts";
+import { systemClock } from "../../packages/engine/host/clock.ts";
+import type { Blobs, Table } from "../../packages/engine/host/ports.ts";
+import { forget, remember, searchMemory } from "../../packages/engine/sessions/memory/memory.ts";
 import {
   deleteArtifact,
   listArtifactKeys,
   listArtifactVersions,
   loadArtifact,
   saveArtifact,
-} from "../../packages/engine/conversations/artifacts.ts";
-import { deleteCredential, loadCredential, saveCredential } from "../../packages/engine/conversations/credentials.ts";
-import { deleteSession } from "../../packages/engine/conversations/delete-session.ts";
-import { createEvent } from "../../packages/engine/conversations/event.ts";
-import { appendEvent } from "../../packages/engine/conversations/history.ts";
-import { forget, remember, searchMemory } from "../../packages/engine/conversations/memory.ts";
-import { createSession, getSession, listSessions } from "../../packages/engine/conversations/sessions.ts";
-import type { Blobs, Table } from "../../packages/engine/ports.ts";
+} from "../../packages/engine/sessions/store/artifacts.ts";
+import { deleteCredential, loadCredential, saveCredential } from "../../packages/engine/sessions/store/credentials.ts";
+import { createEvent } from "../../packages/engine/sessions/store/event.ts";
+import { appendEvent } from "../../packages/engine/sessions/store/history.ts";
+import { createSession, getSession, listSessions } from "../../packages/engine/sessions/store/sessions.ts";
+import { deleteSession } from "../../packages/engine/sessions/turns/delete-session.ts";
 
 type Ports = { table: Table; blobs: Blobs };
 

@@ -8,6 +8,8 @@ export const conformance = suite("the manifest language", (t) => {
     expect([202, 400]).toContain(status);
     const run = status === 400 ? { status: "rejected", ...body } : await t.api.settled(body.runId);
     expect(run.status, JSON.stringify(run.error)).toBe(wanted.status);
+    if (run.status !== "completed")
+      expect(run.error).toMatchObject({ code: wanted.code, message: expect.stringContaining(wanted.cause) });
     if (run.status === "completed") expect(run.output).toEqual(wanted.output);
     const order = (prompts: string[]) => (request.execution?.mode === "parallel" ? prompts.toSorted() : prompts);
     if (wanted.modelPrompts)

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
-import type { ApiEngine } from "../../packages/sdk/api-engine.ts";
+import type { ApiEngine } from "../../packages/sdk/engines/api-engine.ts";
 import { AgentRuntime, ExecutionClient, RemoteExecutionEngine } from "../../packages/sdk/index.ts";
 import type { Backend } from "../support/backend.ts";
 import { askDesk, declare, gate, manifestOf, proposes, say, sayEach, use } from "../support/manifests.ts";

@@ -1,4 +1,4 @@
-import { LIMITS } from "../../packages/core/limits.ts";
+import { LIMITS } from "../../packages/core/values/limits.ts";
 import { Stage, usesTools } from "../simulation/stage.ts";
 import { declare, forEach, gate, manifestOf, say, sayEach } from "../support/manifests.ts";
 import { type Cases, fate, MB } from "./fate.ts";

@@ -1,6 +1,6 @@
-import { failureOf } from "../../packages/core/errors.ts";
-import { LIMITS } from "../../packages/core/limits.ts";
-import { Values } from "../../packages/core/values.ts";
+import { failureOf } from "../../packages/core/values/errors.ts";
+import { LIMITS } from "../../packages/core/values/limits.ts";
+import { Values } from "../../packages/core/values/slots.ts";
 import { Stage } from "../simulation/stage.ts";
 import { declare, forEach, manifestOf, say } from "../support/manifests.ts";
 import { type Cases, fate, MB } from "./fate.ts";

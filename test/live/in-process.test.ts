@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { HEAD_START_MS } from "../../packages/core/live.ts";
-import { systemClock } from "../../packages/engine/clock.ts";
-import "../../packages/engine/conversations/perform.ts";
+import { HEAD_START_MS } from "../../packages/core/reducer/live.ts";
+import { systemClock } from "../../packages/engine/host/clock.ts";
+import "../../packages/engine/sessions/tasks/perform.ts";
 import "../../packages/engine/live/in-process.ts";
-import "../../packages/engine/live/model.ts";
+import "../../packages/engine/models/realtime/model.ts";
 import { loadProject } from "../../packages/local/project/load.ts";
 import { InProcessExecutionEngine, LiveRequestQueue, LlmAgent } from "../../packages/sdk/index.ts";
 import { PROJECT } from "../support/backend.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { callsOf } from "../../packages/core/schema/messages.ts";
-import { step } from "../../packages/engine/step.ts";
+import { step } from "../../packages/engine/driver/step.ts";
 import { calling, logging, Stage, usesTools } from "../simulation/stage.ts";
 import { MINUTE } from "../simulation/timeline.ts";
 import { manifestOf, say } from "../support/manifests.ts";

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { readHistory } from "../../packages/engine/conversations/history.ts";
-import { overwrite } from "../../packages/engine/conversations/items.ts";
-import { ordinal } from "../../packages/engine/conversations/keys.ts";
-import type { Head } from "../../packages/engine/conversations/session-head.ts";
-import type { Key } from "../../packages/engine/ports.ts";
+import type { Key } from "../../packages/engine/host/ports.ts";
+import { readHistory } from "../../packages/engine/sessions/store/history.ts";
+import { overwrite } from "../../packages/engine/sessions/store/items.ts";
+import { ordinal } from "../../packages/engine/sessions/store/keys.ts";
+import type { Head } from "../../packages/engine/sessions/store/session-head.ts";
 import { NO_FAULTS } from "../simulation/faults.ts";
 import { Process } from "../simulation/process.ts";
 import { calling, logging, Stage, usesTools } from "../simulation/stage.ts";

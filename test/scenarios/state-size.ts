@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { StepwellError } from "../../packages/core/errors.ts";
+import { StepwellError } from "../../packages/core/values/errors.ts";
 import { logging, Stage, usesTools } from "../simulation/stage.ts";
 import { manifestOf, say } from "../support/manifests.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { sweep } from "../../packages/engine/sweep.ts";
+import { sweep } from "../../packages/engine/driver/sweep.ts";
 import { calling, logging, Stage, usesTools } from "../simulation/stage.ts";
 import { HOUR, MINUTE, SECOND } from "../simulation/timeline.ts";
 import { manifestOf, say } from "../support/manifests.ts";
@@ -55,6 +55,22 @@ test("the sweeper reaches a run behind 10,500 items that stay due, and reports t
   const swept = await stage.during(stage.platform.invoke(sweep));
   expect((await stage.stopped(runId)).output).toBe("hello");
   expect([swept.overdue, swept.lateMs > HOUR]).toEqual([10_501, true]);
+});
+
+test("runs that wait for credit go on in order of arrival, and only as many are woken as it pays for", async () => {
+  const stage = new Stage({ sweeps: false });
+  const topUp = (microUsd: number) => stage.call("POST", "/v1/tenants/default/credits", { microUsd });
+  await topUp(100);
+  const runIds = ["z", "m", "b", "y", "a"];
+  stage.script.model = () => ({ ms: 10_000 });
+  await stage.submit({ runId: "first", manifest: manifestOf([say("first")]) });
+  for (const runId of runIds) await stage.submit({ runId, manifest: manifestOf([say(runId)]) });
+  await stage.pass(MINUTE);
+  const versions = runIds.map((runId) => stage.record(runId).version);
+  await topUp(300);
+  await stage.pass(MINUTE);
+  expect(runIds.filter((runId) => stage.record(runId).status === "completed")).toEqual(["z", "m", "b"]);
+  expect(["y", "a"].map((runId) => stage.record(runId).version)).toEqual(versions.slice(3));
 });
 
 test("a resend that arrives frees the callbacks behind it, long before the next try", async () => {

@@ -33,7 +33,7 @@ export async function bundle(entry, outfile, edits = []) {
     platform: "node",
     format: "esm",
     // These load on demand, for providers, servers and pages that a simulated world does not have.
-    external: ["*/remote.ts", "*/mcp.ts", "*/stripe.ts", "#console"],
+    external: ["*/remote.ts", "*/mcp.ts", "*/stripe-export.ts", "#console"],
     banner: { js: 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url);' },
     plugins: edits.length ? [editing(edits)] : [],
   });

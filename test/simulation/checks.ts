@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { isActive, type Run } from "../../packages/core/run.ts";
+import { EVENT_TYPES } from "../../packages/core/record/events.ts";
+import { isActive, type Run } from "../../packages/core/record/run.ts";
 import type { Balance } from "../../packages/engine/billing/balance.ts";
 import type { LedgerRow } from "../../packages/engine/billing/ledger.ts";
 import { usageOf } from "../../packages/engine/billing/statements.ts";
-import { EVENT_TYPES } from "../../packages/engine/callbacks/event-types.ts";
-import type { Item } from "../../packages/engine/ports.ts";
-import { showRun } from "../../packages/engine/runs/view.ts";
+import type { Item } from "../../packages/engine/host/ports.ts";
+import { showRun } from "../../packages/engine/runs/views/view.ts";
 import { type Fault, LEASE_FAULTS } from "./faults.ts";
 import { type History, isSettlement, resolvedTask } from "./history.ts";
 import { type Operator, rootOf, STEP_PRICE, TENANT } from "./operator.ts";
@@ -83,7 +83,8 @@ export async function checkNothingHidden(world: World, histories: History[], see
   for (const { kind, runId, callId, key } of seen.effects) {
     const { run, events } = histories.find((history) => history.run.runId === runId) as History;
     if (kind !== "irreversible" || !callId) continue;
-    if (events.some(({ type, data }) => type === "model.tool.completed" && data?.toolCallId === callId)) continue;
+    const end = events.find(({ type, data }) => type === "model.tool.completed" && data?.toolCallId === callId);
+    if (end && end.data?.errorCode !== "TOOL_CANCELLED") continue;
     const root = world.store.runs.get(rootOf(run)) as Run;
     const { callsInDoubt = [] } = await showRun(world.inspector(), root, { origin: "https://api.test", maxBytes: 0 });
     assert(

@@ -1,4 +1,4 @@
-import type { Write } from "../../packages/engine/ports.ts";
+import type { Write } from "../../packages/engine/host/ports.ts";
 import type { Random } from "./random.ts";
 
 /** How likely each fault is, at each place where it can strike, when it is at its most frequent. */

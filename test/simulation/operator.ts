@@ -1,17 +1,17 @@
-import { pendingApprovals } from "../../packages/core/approvals.ts";
-import type { CallInDoubt } from "../../packages/core/doubts.ts";
-import { StepwellError } from "../../packages/core/errors.ts";
-import type { Run } from "../../packages/core/run.ts";
+import { pendingApprovals } from "../../packages/core/record/approvals.ts";
+import type { CallInDoubt } from "../../packages/core/record/doubts.ts";
+import type { Run } from "../../packages/core/record/run.ts";
 import type { ResumeRequest, RunRequest } from "../../packages/core/schema/request.ts";
+import { StepwellError } from "../../packages/core/values/errors.ts";
+import { addCredit } from "../../packages/engine/admission/credit.ts";
 import { freeOf, loadBalance } from "../../packages/engine/billing/balance.ts";
-import { addCredit } from "../../packages/engine/billing/credit.ts";
-import type { Engine } from "../../packages/engine/engine.ts";
+import type { Engine } from "../../packages/engine/host/engine.ts";
 import { send } from "../../packages/engine/runs/apply.ts";
 import { decideApproval } from "../../packages/engine/runs/decide.ts";
 import { resumeRun } from "../../packages/engine/runs/resume.ts";
-import { submitOnce } from "../../packages/engine/runs/submit.ts";
 import { LogReader } from "../../packages/engine/store/log.ts";
 import { loadRun } from "../../packages/engine/store/records.ts";
+import { submitOnce } from "../../packages/engine/submit/submit.ts";
 import { type Seen, timeless, USAGE } from "./outside.ts";
 import { hash } from "./random.ts";
 import { DAY, MINUTE, SECOND } from "./timeline.ts";
@@ -22,7 +22,9 @@ export const STEP_PRICE = 100;
 
 /** What a run may honestly fail with when the world misbehaves. A resume gets past each of them. */
 export const isMishap = (code: unknown): boolean =>
-  /^(OUTCOME_UNKNOWN|ATTEMPTS_EXHAUSTED|MODEL_UNAVAILABLE|(WEBHOOK|TOOL)_FAILED|\w+_TIMEOUT)$/.test(`${code}`);
+  /^(OUTCOME_UNKNOWN|ATTEMPTS_EXHAUSTED|MODEL_UNAVAILABLE|(WEBHOOK|TOOL)_FAILED|TOOL_NOT_REPEATED|\w+_TIMEOUT)$/.test(
+    `${code}`,
+  );
 
 /** Spares the parsing of most records. */
 const MAY_NEED_SOMEONE = /"status":"(suspended|failed)"|"waits":\[\{|"approvals":/;

@@ -1,4 +1,4 @@
-import type { Run } from "../../packages/core/run.ts";
+import type { Run } from "../../packages/core/record/run.ts";
 import { type History, isSettlement, resolvedTask } from "./history.ts";
 import { isMishap, rootOf } from "./operator.ts";
 import { type Seen, timeless } from "./outside.ts";

@@ -1,10 +1,10 @@
-import type { Json } from "../../packages/core/json.ts";
 import { type Part, textOf } from "../../packages/core/schema/messages.ts";
-import type { Config } from "../../packages/engine/config.ts";
-import type { Sent } from "../../packages/engine/egress.ts";
-import type { ModelProvider, ModelReply, ModelRequest } from "../../packages/engine/models/model.ts";
-import type { Egress, Sandbox } from "../../packages/engine/ports.ts";
-import type { Tool } from "../../packages/engine/tools/tool.ts";
+import type { Json } from "../../packages/core/values/json.ts";
+import type { Config } from "../../packages/engine/host/config.ts";
+import type { Sent } from "../../packages/engine/host/egress.ts";
+import type { ModelProvider, ModelReply, ModelRequest } from "../../packages/engine/host/model.ts";
+import type { Egress, Sandbox } from "../../packages/engine/host/ports.ts";
+import type { Tool } from "../../packages/engine/host/tool.ts";
 import type { Fault } from "./faults.ts";
 import type { Process } from "./process.ts";
 import { hash } from "./random.ts";
@@ -37,7 +37,9 @@ export function answerTo(value: unknown): string {
 function insistedIn(messages: ModelRequest["messages"]): Part[] {
   const parts = messages.slice(-2).flatMap(({ content }) => content);
   const threw = (id: string) =>
-    parts.some((part) => part.type === "tool-result" && part.result.id === id && JSON.stringify(part).includes(BROKE));
+    parts.some(
+      (part) => part.type === "tool-result" && part.result.callId === id && JSON.stringify(part).includes(BROKE),
+    );
   return parts.flatMap((part) =>
     part.type === "tool-call" && threw(part.call.id) ? { ...part, call: { ...part.call, id: `${part.call.id}!` } } : [],
   );

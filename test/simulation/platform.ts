@@ -1,8 +1,8 @@
-import type { Engine } from "../../packages/engine/engine.ts";
-import type { Hop, Invocation } from "../../packages/engine/machine.ts";
-import type { Drivers } from "../../packages/engine/ports.ts";
-import { step } from "../../packages/engine/step.ts";
-import { recover } from "../../packages/engine/sweep.ts";
+import { step } from "../../packages/engine/driver/step.ts";
+import { recover } from "../../packages/engine/driver/sweep.ts";
+import type { Engine } from "../../packages/engine/host/engine.ts";
+import type { Invocation } from "../../packages/engine/host/machine.ts";
+import type { Drivers } from "../../packages/engine/host/ports.ts";
 import { Process } from "./process.ts";
 import { MINUTE, SECOND } from "./timeline.ts";
 import type { World } from "./world.ts";
@@ -59,10 +59,11 @@ export class Platform {
     }
   }
 
-  start(hop: Hop, starter: Process): void {
+  start(hop: Invocation["hop"], starter: Process): void {
     const home = this.kind === "laptop" ? starter : undefined;
     const name = `${home?.name} ${hop.driver}`;
-    if (this.#names.has(name)) return;
+    // Errands use their names again, which Express allows.
+    if (this.#names.has(name) && (home || !("items" in hop))) return;
     this.#names.add(name);
     void this.#drive(hop, home).then(() => home && this.#names.delete(name));
   }
@@ -87,7 +88,7 @@ export class Platform {
   }
 
   /** What machineDefinition says, with the limit on the life of an Express execution. */
-  async #drive(first: Hop, home: Process | undefined): Promise<void> {
+  async #drive(first: Invocation["hop"], home: Process | undefined): Promise<void> {
     const world = this.#world;
     const { timeline } = world;
     const end = !home && first.lane === "express" ? timeline.now + EXPRESS_LIFE_MS : Number.POSITIVE_INFINITY;

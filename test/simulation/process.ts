@@ -1,6 +1,6 @@
-import { StepwellError } from "../../packages/core/errors.ts";
-import { createEngine, type Engine } from "../../packages/engine/engine.ts";
-import type { Key, Ports } from "../../packages/engine/ports.ts";
+import { StepwellError } from "../../packages/core/values/errors.ts";
+import { createEngine, type Engine } from "../../packages/engine/host/engine.ts";
+import type { Key, Ports } from "../../packages/engine/host/ports.ts";
 import type { Site } from "./faults.ts";
 import { HOUR, MINUTE, SECOND } from "./timeline.ts";
 import type { World } from "./world.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { RunRequest } from "../../packages/core/schema/request.ts";
-import type { Config } from "../../packages/engine/config.ts";
+import type { Config } from "../../packages/engine/host/config.ts";
 import { deleteRun } from "../../packages/engine/runs/delete.ts";
 import * as checks from "./checks.ts";
 import { FAULTS, type Fault, MILD_FAULTS, randomFaults } from "./faults.ts";

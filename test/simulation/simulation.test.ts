@@ -1,7 +1,5 @@
-import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { FAULTS } from "./faults.ts";
-import { FENCES } from "./fences.mjs";
 import { type Report, simulate } from "./simulate.ts";
 
 const SEEDS = 200;
@@ -24,9 +22,4 @@ test("a seed gives the same history whatever ran before it", async () => {
   await simulate(2002);
   expect(await simulate(1001)).toEqual(first);
   expect((await simulate(1002)).digest).not.toBe(first.digest);
-});
-
-test("the edits that remove the fences still match the source", () => {
-  for (const [file, code] of Object.values(FENCES).flat())
-    expect(readFileSync(new URL(`../../packages/${file}`, import.meta.url), "utf8"), file).toContain(code);
 });

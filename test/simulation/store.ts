@@ -1,5 +1,5 @@
-import type { Run } from "../../packages/core/run.ts";
-import type { Blobs, Item, Table } from "../../packages/engine/ports.ts";
+import type { Run } from "../../packages/core/record/run.ts";
+import type { Blobs, Item, Table } from "../../packages/engine/host/ports.ts";
 import { memoryBlobs, memoryTable } from "../../packages/local/memory.ts";
 
 /** The in-memory store, with a view of all that it holds and a count of what it was asked to do. */

@@ -1,5 +1,5 @@
 import { writeSync } from "node:fs";
-import type { Run } from "../../packages/core/run.ts";
+import type { Run } from "../../packages/core/record/run.ts";
 import type { RunRequest } from "../../packages/core/schema/request.ts";
 import type { World } from "./world.ts";
 

@@ -1,9 +1,9 @@
-import type { JsonObject } from "../../packages/core/json.ts";
-import type { Engine } from "../../packages/engine/engine.ts";
-import type { Host } from "../../packages/engine/host.ts";
-import { compileSchema } from "../../packages/engine/json-schema.ts";
-import type { Ports } from "../../packages/engine/ports.ts";
-import { sweep } from "../../packages/engine/sweep.ts";
+import type { JsonObject } from "../../packages/core/values/json.ts";
+import { sweep } from "../../packages/engine/driver/sweep.ts";
+import type { Engine } from "../../packages/engine/host/engine.ts";
+import type { Host } from "../../packages/engine/host/host.ts";
+import { compileSchema } from "../../packages/engine/host/json-schema.ts";
+import type { Ports } from "../../packages/engine/host/ports.ts";
 import { type Fault, type Faults, NO_FAULTS, type Site } from "./faults.ts";
 import { Platform, type PlatformKind } from "./platform.ts";
 import { Process } from "./process.ts";

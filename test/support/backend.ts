@@ -1,5 +1,5 @@
 import { fileURLToPath } from "node:url";
-import type { Config } from "../../packages/engine/config.ts";
+import type { Config } from "../../packages/engine/host/config.ts";
 import { loadProject, projectOf } from "../../packages/local/project/load.ts";
 import { Client } from "./client.ts";
 import { type LoopbackModel, startModel } from "./model.ts";

@@ -1,6 +1,6 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { beforeEach, describe, expect, it } from "vitest";
-import type { Blobs } from "../../packages/engine/ports.ts";
+import type { Blobs } from "../../packages/engine/host/ports.ts";
 
 /** What every Blobs does. Each test keeps to a folder of its own, so `makeBlobs` may give the same store again. */
 export function blobsContract(name: string, makeBlobs: () => Blobs | Promise<Blobs>) {

@@ -1,9 +1,9 @@
 import { afterAll, beforeEach } from "vitest";
-import type { JsonObject } from "../../packages/core/json.ts";
 import { say } from "../../packages/core/schema/messages.ts";
-import type { ModelProfile, ProviderConfig } from "../../packages/engine/config.ts";
-import type { Host } from "../../packages/engine/host.ts";
-import type { ModelRequest } from "../../packages/engine/models/model.ts";
+import type { JsonObject } from "../../packages/core/values/json.ts";
+import type { ModelProfile, ProviderConfig } from "../../packages/engine/host/config.ts";
+import type { Host } from "../../packages/engine/host/host.ts";
+import type { ModelRequest } from "../../packages/engine/host/model.ts";
 import { resolveModel } from "../../packages/engine/models/resolve.ts";
 import { echoRule, frame, startModel } from "./model.ts";
 

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { beforeEach, describe, expect, it } from "vitest";
-import { type Item, MAX_ITEM_BYTES, MAX_WRITES, type Range, type Table } from "../../packages/engine/ports.ts";
+import { type Item, MAX_ITEM_BYTES, MAX_WRITES, type Range, type Table } from "../../packages/engine/host/ports.ts";
 
 /** What every Table does. Each test keeps to partitions of its own, so `makeTable` may give the same table again. */
 export function tableContract(name: string, makeTable: () => Table | Promise<Table>) {

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 // A turn loads this on demand, which takes real time that a stage does not wait for.
-import "../../packages/engine/conversations/perform.ts";
+import "../../packages/engine/sessions/tasks/perform.ts";
 import { Stage, usesTools } from "../simulation/stage.ts";
 import { MINUTE } from "../simulation/timeline.ts";
 import { until } from "../support/waiting.ts";
@@ -50,6 +50,19 @@ test("a run goes on that would now be refused for a name and for a grant", async
   await stage.pass(MINUTE);
   expect((await asShop("GET", "")).body.output).toEqual(["Done", '["pay"]']);
   expect(stage.asked.map(({ prompt }) => prompt)).toContain("<>");
+});
+
+test("an approval that was open in a sub-run can be given", async () => {
+  const stage = await upgraded();
+  await stage.approve("asking-below", (await stage.get("/v1/runs/asking-below")).approvals[0].id);
+  expect((await stage.stopped("asking-below")).output).toBe("Done");
+});
+
+test("a run that was out of credit goes on after a top-up, and leaves the list of those that wait", async () => {
+  const stage = await upgraded();
+  await stage.call("POST", "/v1/tenants/poor/credits", { microUsd: 100 });
+  await stage.pass(MINUTE);
+  expect([stage.record("starved").status, stage.store.itemsOf("waiters")]).toEqual(["completed", []]);
 });
 
 test("the callbacks that were owed arrive", async () => {

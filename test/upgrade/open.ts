@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { systemClock } from "../../packages/engine/clock.ts";
+import { systemClock } from "../../packages/engine/host/clock.ts";
 import { createApp } from "../../packages/engine/http/app.ts";
 import { openLocal } from "../../packages/local/open.ts";
 import type { Store } from "../../packages/local/store.ts";

@@ -3,7 +3,7 @@ import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { toRow } from "../../packages/aws/schema.ts";
-import type { Key } from "../../packages/engine/ports.ts";
+import type { Key } from "../../packages/engine/host/ports.ts";
 import { diskStore } from "../../packages/local/store.ts";
 import { ROOT } from "../support/cli.ts";
 import { declare, forEach, manifestOf, say } from "../support/manifests.ts";

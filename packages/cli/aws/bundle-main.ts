@@ -1,7 +1,7 @@
 // Run by `stepwell/sst` as: node dist/bundle.js OUT [CONFIG]
 import { writeFile } from "node:fs/promises";
 import path from "node:path";
-import { messageOf } from "../../core/errors.ts";
+import { messageOf } from "../../core/values/errors.ts";
 import { loadProject } from "../../local/project/load.ts";
 import { bundleFunctions } from "./bundle.ts";
 

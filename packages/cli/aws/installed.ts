@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { cp, readFile, realpath } from "node:fs/promises";
 import { createRequire } from "node:module";
 import path from "node:path";
-import { StepwellError } from "../../core/errors.ts";
+import { StepwellError } from "../../core/values/errors.ts";
 
 /** The folder of a package as seen from `from`. `require.resolve` finds only what the package exports. */
 export const findPackage = (name: string, from: string): string | undefined =>

@@ -1,4 +1,4 @@
-import { isObject } from "../../core/json.ts";
+import { isObject } from "../../core/values/json.ts";
 
 /** The NAME of every `{ env: NAME }`, wherever it is. */
 export function secretNames(value: unknown): string[] {

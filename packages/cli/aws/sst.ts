@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import path from "node:path";
 import { createJiti } from "jiti";
-import { StepwellError } from "../../core/errors.ts";
+import { StepwellError } from "../../core/values/errors.ts";
 import { findPackage } from "./installed.ts";
 
 export interface App {

@@ -2,8 +2,8 @@ import { createHash, randomBytes } from "node:crypto";
 import { ParameterAlreadyExists, PutParameterCommand, type SSMClient } from "@aws-sdk/client-ssm";
 import { secretPaths } from "../../aws/deployment.ts";
 import { findParameter, readVariables, type Stored } from "../../aws/secrets.ts";
-import { StepwellError } from "../../core/errors.ts";
-import type { Env } from "../../engine/config.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { Env } from "../../engine/host/config.ts";
 
 export interface SecretPlan {
   root: string;

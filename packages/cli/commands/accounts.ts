@@ -1,7 +1,8 @@
-import { StepwellError } from "../../core/errors.ts";
 import { suggest } from "../../core/schema/parse.ts";
-import type { KeyView, StatementRow, UsageView } from "../../engine/http/views.ts";
-import { route } from "../../sdk/api.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { StatementRow, UsageView } from "../../engine/billing/statements.ts";
+import type { KeyView } from "../../engine/tenants/keys.ts";
+import { route } from "../../sdk/engines/api.ts";
 import { amount, type TargetFlags } from "../flags.ts";
 import { printList, take } from "../lists.ts";
 import { withEngine } from "../target.ts";

@@ -1,6 +1,6 @@
-import { StepwellError } from "../../core/errors.ts";
-import { type Json, parseAnswer } from "../../core/json.ts";
-import type { RunView } from "../../engine/http/views.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { type Json, parseAnswer } from "../../core/values/json.ts";
+import type { RunView } from "../../engine/runs/views/shapes.ts";
 import { type BudgetFlags, budgetOf, type WatchFlags } from "../flags.ts";
 import { askedOf, stateOf } from "../summary.ts";
 import { withEngine } from "../target.ts";

@@ -1,6 +1,6 @@
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { messageOf, StepwellError } from "../../core/errors.ts";
+import { messageOf, StepwellError } from "../../core/values/errors.ts";
 import { findConfig } from "../../local/project/load.ts";
 import { readText, shortPath } from "../../local/project/text.ts";
 import { type Io, note } from "../terminal.ts";

@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
-import { StepwellError } from "../../core/errors.ts";
 import type { Variable } from "../../core/schema/manifest.ts";
 import type { RunRequest } from "../../core/schema/request.ts";
+import { StepwellError } from "../../core/values/errors.ts";
 import { isDocumentName, locate, type Origin } from "../../local/project/document.ts";
 import type { Project } from "../../local/project/load.ts";
 import { agentById, type RunFile, readRunFile, readVariables } from "../../local/project/run-file.ts";
-import type { ApiEngine } from "../../sdk/api-engine.ts";
+import type { ApiEngine } from "../../sdk/engines/api-engine.ts";
 import { type BudgetFlags, budgetOf, type WatchFlags } from "../flags.ts";
 import { withEngine } from "../target.ts";
 import type { Io } from "../terminal.ts";

@@ -1,9 +1,9 @@
-import { formatCursor, parseCursor } from "../../core/cursor.ts";
-import { StepwellError } from "../../core/errors.ts";
-import { asText } from "../../core/json.ts";
-import type { RunEvent, RunView } from "../../engine/http/views.ts";
-import { route } from "../../sdk/api.ts";
-import { followEvents } from "../../sdk/client.ts";
+import { formatCursor, parseCursor } from "../../core/values/cursor.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { asText } from "../../core/values/json.ts";
+import type { RunEvent, RunView } from "../../engine/runs/views/shapes.ts";
+import { followEvents } from "../../sdk/clear-ideas/client.ts";
+import { route } from "../../sdk/engines/api.ts";
 import type { TargetFlags } from "../flags.ts";
 import { printList, take } from "../lists.ts";
 import { adviceFor, costOf, doubtsOf, stateOf } from "../summary.ts";

@@ -6,9 +6,9 @@ import type { AddressInfo } from "node:net";
 import path from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { getRequestListener } from "@hono/node-server";
-import { messageOf, StepwellError } from "../../core/errors.ts";
+import { messageOf, StepwellError } from "../../core/values/errors.ts";
 import { createApp } from "../../engine/http/app.ts";
-import { PlainUnlessWebSocket } from "../../engine/live/request.ts";
+import { PlainUnlessWebSocket } from "../../engine/live/socket/request.ts";
 import { jsonLog } from "../../local/log.ts";
 import { openLocal } from "../../local/open.ts";
 import { shortPath } from "../../local/project/text.ts";
@@ -73,7 +73,7 @@ export async function serve(io: Io, flags: ServeFlags): Promise<void> {
     server.on("upgrade", async (request, socket, head) => {
       // Node has taken its own handler off the socket, and an error with none would end the process.
       socket.on("error", () => socket.destroy());
-      const { upgrade } = await import("../../engine/live/upgrade.ts");
+      const { upgrade } = await import("../../engine/http/upgrade.ts");
       await upgrade(engine, { adminKey, signal }, request, socket, head);
     });
     const stopped = once(signal, "abort");

@@ -1,8 +1,8 @@
 import path from "node:path";
 import type { Overrides } from "../../core/schema/request.ts";
-import type { Delivery, TriggerView } from "../../engine/http/views.ts";
+import type { Delivery, TriggerView } from "../../engine/triggers/deliveries.ts";
 import { readSource } from "../../local/project/document.ts";
-import { route } from "../../sdk/api.ts";
+import { route } from "../../sdk/engines/api.ts";
 import { EXIT, type TargetFlags, type WatchFlags } from "../flags.ts";
 import { printList, take } from "../lists.ts";
 import { withEngine } from "../target.ts";

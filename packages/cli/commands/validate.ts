@@ -1,8 +1,8 @@
 import path from "node:path";
-import { invalid, StepwellError } from "../../core/errors.ts";
-import { hostProblems } from "../../engine/check-host.ts";
-import type { Env } from "../../engine/config.ts";
-import { prepare } from "../../engine/prepare.ts";
+import { invalid, StepwellError } from "../../core/values/errors.ts";
+import type { Env } from "../../engine/host/config.ts";
+import { hostProblems } from "../../engine/submit/check-host.ts";
+import { prepare } from "../../engine/submit/prepare.ts";
 import { locate } from "../../local/project/document.ts";
 import type { Project } from "../../local/project/load.ts";
 import { agentById, type RunFile, readRunFile } from "../../local/project/run-file.ts";

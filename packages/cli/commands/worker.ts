@@ -1,7 +1,11 @@
-import { failureOf, messageOf, StepwellError } from "../../core/errors.ts";
-import { LIMITS } from "../../core/limits.ts";
-import { ExecutionEngineError, SUSPENDED } from "../../sdk/execution.ts";
-import { EXECUTION_PROTOCOL_VERSION, executeWorkerInvocation, type WorkerInvocation } from "../../sdk/worker.ts";
+import { failureOf, messageOf, StepwellError } from "../../core/values/errors.ts";
+import { LIMITS } from "../../core/values/limits.ts";
+import {
+  EXECUTION_PROTOCOL_VERSION,
+  executeWorkerInvocation,
+  type WorkerInvocation,
+} from "../../sdk/clear-ideas/worker.ts";
+import { ExecutionEngineError, SUSPENDED } from "../../sdk/engines/execution.ts";
 import { EXIT, type ProjectFlags } from "../flags.ts";
 import { openProject, storeOf } from "../target.ts";
 import { type Io, printJson } from "../terminal.ts";

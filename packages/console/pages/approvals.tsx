@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Approval, RunView } from "../../engine/http/views.ts";
+import type { Approval, RunView } from "../../engine/runs/views/shapes.ts";
 import { useTitle } from "../browser.ts";
 import { ApprovalCard } from "../parts/approval.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";

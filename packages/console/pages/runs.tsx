@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
-import { asText } from "../../core/json.ts";
-import { STATUS_OF, STATUSES, type StopReason } from "../../core/run.ts";
-import type { RunView } from "../../engine/http/views.ts";
+import { STATUS_OF, STATUSES, type StopReason } from "../../core/record/run.ts";
+import { asText } from "../../core/values/json.ts";
+import type { RunView } from "../../engine/runs/views/shapes.ts";
 import { useTitle } from "../browser.ts";
 import { count, duration, money, words } from "../format.ts";
 import { Segments, Select } from "../parts/choice.tsx";

@@ -1,6 +1,6 @@
-import { type Json, parseAnswer } from "../../core/json.ts";
 import type { Variable } from "../../core/schema/manifest.ts";
 import type { RunRequest } from "../../core/schema/request.ts";
+import { type Json, parseAnswer } from "../../core/values/json.ts";
 
 export type Agent = { id: string; name?: string; description?: string; takesGoal: boolean; variables: Variable[] };
 

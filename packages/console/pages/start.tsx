@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { asText } from "../../core/json.ts";
 import type { Variable } from "../../core/schema/manifest.ts";
-import type { RunView } from "../../engine/http/views.ts";
+import { asText } from "../../core/values/json.ts";
+import type { RunView } from "../../engine/runs/views/shapes.ts";
 import { Select } from "../parts/choice.tsx";
 import { Dialog, Field, type Fields } from "../parts/dialog.tsx";
 import { Loaded } from "../parts/states.tsx";

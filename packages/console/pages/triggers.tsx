@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
-import type { Delivery, TriggerView } from "../../engine/http/views.ts";
-import { route } from "../../sdk/api.ts";
+import type { Delivery, TriggerView } from "../../engine/triggers/deliveries.ts";
+import { route } from "../../sdk/engines/api.ts";
 import { useTitle } from "../browser.ts";
 import { words } from "../format.ts";
 import { Segments } from "../parts/choice.tsx";

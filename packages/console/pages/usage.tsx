@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
-import { own } from "../../core/json.ts";
-import type { StatementRow, UsageView } from "../../engine/http/views.ts";
+import { own } from "../../core/values/json.ts";
+import type { StatementRow, UsageView } from "../../engine/billing/statements.ts";
 import { useTitle } from "../browser.ts";
 import { count, money } from "../format.ts";
 import { Segments } from "../parts/choice.tsx";

@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Approval } from "../../engine/http/views.ts";
-import { route } from "../../sdk/api.ts";
+import type { Approval } from "../../engine/runs/views/shapes.ts";
+import { route } from "../../sdk/engines/api.ts";
 import { runLink } from "../place.ts";
 import { useAction } from "../requests.ts";
 import { useSession } from "../session.ts";

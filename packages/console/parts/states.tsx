@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
-import type { StepwellError } from "../../core/errors.ts";
+import type { StepwellError } from "../../core/values/errors.ts";
 import type { Resource } from "../requests.ts";
 
 export const Empty = ({ title, children }: { title: string; children?: ComponentChildren }): JSX.Element => (

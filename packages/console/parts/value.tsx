@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Json } from "../../core/json.ts";
+import type { Json } from "../../core/values/json.ts";
 import { saveFile } from "../browser.ts";
 import { count, plural } from "../format.ts";
 import { useAction } from "../requests.ts";

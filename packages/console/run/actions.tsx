@@ -1,10 +1,10 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { parseAnswer } from "../../core/json.ts";
-import { isActive } from "../../core/run.ts";
+import { isActive } from "../../core/record/run.ts";
 import type { ResumeRequest } from "../../core/schema/request.ts";
-import type { RunView } from "../../engine/http/views.ts";
-import { route } from "../../sdk/api.ts";
+import { parseAnswer } from "../../core/values/json.ts";
+import type { RunView } from "../../engine/runs/views/shapes.ts";
+import { route } from "../../sdk/engines/api.ts";
 import { Dialog, Field, type Fields } from "../parts/dialog.tsx";
 import { go, linkTo } from "../place.ts";
 import { useSession } from "../session.ts";

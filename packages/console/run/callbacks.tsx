@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { CallbackAttempt } from "../../engine/http/views.ts";
-import { route } from "../../sdk/api.ts";
+import type { CallbackAttempt } from "../../engine/callbacks/attempts.ts";
+import { route } from "../../sdk/engines/api.ts";
 import { duration } from "../format.ts";
 import { Badge, Time } from "../parts/figures.tsx";
 import { Empty, Loaded, Problem } from "../parts/states.tsx";

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { CallInDoubt } from "../../engine/http/views.ts";
+import type { CallInDoubt } from "../../engine/runs/views/shapes.ts";
 import { Value } from "../parts/value.tsx";
 
 export function DoubtCard({ call }: { call: CallInDoubt }): JSX.Element {

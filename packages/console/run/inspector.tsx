@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
-import type { RunView } from "../../engine/http/views.ts";
+import type { RunView } from "../../engine/runs/views/shapes.ts";
 import { count, duration, money, words } from "../format.ts";
 import { Badge } from "../parts/figures.tsx";
 import { Download, Text, Value } from "../parts/value.tsx";

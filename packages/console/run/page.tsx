@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { isActive, isFinal, type Status } from "../../core/run.ts";
-import type { RunView } from "../../engine/http/views.ts";
+import { isActive, isFinal, type Status } from "../../core/record/run.ts";
+import type { RunView } from "../../engine/runs/views/shapes.ts";
 import { useNow, useTitle } from "../browser.ts";
 import { count, duration, money, plural } from "../format.ts";
 import { ApprovalCard } from "../parts/approval.tsx";

@@ -1,5 +1,5 @@
-import type { StopReason } from "../../core/run.ts";
-import type { RunView } from "../../engine/http/views.ts";
+import type { StopReason } from "../../core/record/run.ts";
+import type { RunView } from "../../engine/runs/views/shapes.ts";
 import { count, money, plural } from "../format.ts";
 import { type Span, stateOf } from "../timeline/span.ts";
 

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Message, Part } from "../../core/schema/messages.ts";
-import { route } from "../../sdk/api.ts";
+import { route } from "../../sdk/engines/api.ts";
 import { plural } from "../format.ts";
 import { Loaded } from "../parts/states.tsx";
 import { Text, Value } from "../parts/value.tsx";

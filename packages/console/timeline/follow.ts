@@ -1,9 +1,9 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { formatCursor } from "../../core/cursor.ts";
-import { isActive } from "../../core/run.ts";
-import type { RunEvent, RunView } from "../../engine/http/views.ts";
-import { type Api, route } from "../../sdk/api.ts";
+import { isActive } from "../../core/record/run.ts";
+import { formatCursor } from "../../core/values/cursor.ts";
+import type { RunEvent, RunView } from "../../engine/runs/views/shapes.ts";
+import { type Api, route } from "../../sdk/engines/api.ts";
 import { pause, useVisible } from "../browser.ts";
 import { asError, RETRY_MS, refresh } from "../requests.ts";
 import { useSession } from "../session.ts";

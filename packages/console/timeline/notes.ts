@@ -1,6 +1,6 @@
-import type { Failure } from "../../core/errors.ts";
-import type { Json } from "../../core/json.ts";
-import type { Usage } from "../../core/usage.ts";
+import type { Failure } from "../../core/values/errors.ts";
+import type { Json } from "../../core/values/json.ts";
+import type { Usage } from "../../core/values/usage.ts";
 import { duration, plural, words } from "../format.ts";
 
 type Texts =

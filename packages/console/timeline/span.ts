@@ -1,7 +1,7 @@
-import type { Failure } from "../../core/errors.ts";
-import type { Json } from "../../core/json.ts";
-import type { Status } from "../../core/run.ts";
-import type { Usage } from "../../core/usage.ts";
+import type { Status } from "../../core/record/run.ts";
+import type { Failure } from "../../core/values/errors.ts";
+import type { Json } from "../../core/values/json.ts";
+import type { Usage } from "../../core/values/usage.ts";
 
 export type State = "running" | "waiting" | "done" | "failed" | "stopped";
 

@@ -1,7 +1,7 @@
-import { type Cursor, compareCursors, formatCursor, START } from "../../core/cursor.ts";
-import type { Status } from "../../core/run.ts";
-import { addUsage, emptyMeter } from "../../core/usage.ts";
-import type { RunEvent } from "../../engine/http/views.ts";
+import type { Status } from "../../core/record/run.ts";
+import { type Cursor, compareCursors, formatCursor, START } from "../../core/values/cursor.ts";
+import { addUsage, emptyMeter } from "../../core/values/usage.ts";
+import type { RunEvent } from "../../engine/runs/views/shapes.ts";
 import { type Data, describeEvent, describeRetry } from "./notes.ts";
 import type { Rest } from "./scale.ts";
 import { type Kind, type Shown, type Span, STATE_OF, type State } from "./span.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Json, JsonObject } from "../json.ts";
+import type { Json, JsonObject } from "../values/json.ts";
 
 /** Documents pass `checkShape` first, which bounds them and admits only JSON, so these need not walk values again. */
 export const json = z.unknown().refine((value) => value !== undefined, "A value is required") as z.ZodType<Json, Json>;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { LIMITS } from "../limits.ts";
+import { LIMITS } from "../values/limits.ts";
 import { historyPolicy } from "./context.ts";
 import { count, json, jsonObject, modelReference, name, unsupported, variableKey, variablePath } from "./fields.ts";
 import { contract, onError, outerLoop, policies } from "./governance.ts";

@@ -1,7 +1,8 @@
+import { distance } from "fastest-levenshtein";
 import type * as z from "zod";
-import { type Issue, invalid } from "../errors.ts";
-import { lostInJson } from "../json.ts";
-import { LIMITS } from "../limits.ts";
+import { type Issue, invalid } from "../values/errors.ts";
+import { lostInJson } from "../values/json.ts";
+import { LIMITS } from "../values/limits.ts";
 
 export type Bounds = {
   maxNodes?: number;
@@ -52,15 +53,7 @@ export function nearest(word: string, candidates: string[]): string | undefined 
   let best: { candidate: string; edits: number } | undefined;
   for (const candidate of candidates.slice(0, 2000)) {
     if (Math.abs(plain(candidate).length - typed.length) > 2) continue;
-    let row = Array.from({ length: typed.length + 1 }, (_, at) => at);
-    for (const letter of plain(candidate)) {
-      const next = [(row[0] ?? 0) + 1];
-      for (let at = 0; at < typed.length; at++) {
-        next.push(Math.min((row[at + 1] ?? 0) + 1, (next[at] ?? 0) + 1, (row[at] ?? 0) + Number(typed[at] !== letter)));
-      }
-      row = next;
-    }
-    const edits = row.at(-1) ?? 0;
+    const edits = distance(plain(candidate), typed);
     if (edits < (best?.edits ?? Math.min(3, typed.length))) best = { candidate, edits };
   }
   return best?.candidate;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { LIMITS } from "../limits.ts";
+import { LIMITS } from "../values/limits.ts";
 import { count, identifier, json, jsonObject, modelReference, name, unsupported } from "./fields.ts";
 import { budget, contract, outerLoop, policyRule } from "./governance.ts";
 import { manifest, schemaVersion } from "./manifest.ts";

@@ -1,8 +1,8 @@
-import { requestApproval, takeDecision } from "../approvals.ts";
-import { failure } from "../errors.ts";
+import { requestApproval, takeDecision } from "../record/approvals.ts";
+import { done, failed, type StepType } from "../record/step.ts";
 import type { ApprovalStep } from "../schema/manifest.ts";
-import { metered, render } from "../template.ts";
-import { done, failed, type StepType } from "./step.ts";
+import { failure } from "../values/errors.ts";
+import { metered, render } from "../values/template.ts";
 
 export const approvalStep: StepType<ApprovalStep, { wait?: number }> = {
   begin: () => ({}),

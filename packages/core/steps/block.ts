@@ -1,16 +1,17 @@
-import type { Change } from "../change.ts";
-import { dismiss } from "../children.ts";
-import { abandonCalls } from "../doubts.ts";
-import { failure } from "../errors.ts";
-import { byteLength } from "../json.ts";
-import { LIMITS } from "../limits.ts";
-import { type Node, nodeAt, overlaps } from "../program.ts";
-import { type Block, type Branch, isOwnFault, type Stop } from "../run.ts";
+import type { Change } from "../record/change.ts";
+import { dismiss } from "../record/children.ts";
+import { abandonCalls } from "../record/doubts.ts";
+import { type Block, type Branch, isOwnFault, type Stop } from "../record/run.ts";
+import { type At, done, failed, type Progress, type StepType } from "../record/step.ts";
+import { hasRoom } from "../record/tree-limits.ts";
+import { Variables } from "../record/variables.ts";
 import type { Step } from "../schema/manifest.ts";
-import type { Scope } from "../scope.ts";
-import { hasRoom } from "../tree-limits.ts";
-import { type Slot, sizeOf } from "../values.ts";
-import { Variables } from "../variables.ts";
+import { type Node, nodeAt, overlaps } from "../schema/program.ts";
+import { failure } from "../values/errors.ts";
+import { byteLength } from "../values/json.ts";
+import { LIMITS } from "../values/limits.ts";
+import type { Scope } from "../values/scope.ts";
+import { type Slot, sizeOf } from "../values/slots.ts";
 import { approvalStep } from "./approval.ts";
 import { codeStep, webhookStep } from "./call.ts";
 import { functionStep, toolStep } from "./function.ts";
@@ -18,7 +19,6 @@ import { graphStep } from "./graph.ts";
 import { loopStep } from "./loop.ts";
 import { promptStep } from "./prompt/prompt.ts";
 import { sequenceStep } from "./sequence.ts";
-import { type At, done, failed, type Progress, type StepType } from "./step.ts";
 import { subRunStep } from "./sub-run.ts";
 
 /** Where a block lies: in which scopes, and in which iteration of which frame. */

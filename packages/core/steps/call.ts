@@ -1,9 +1,9 @@
-import { stopInDoubt } from "../doubts.ts";
-import { DEFAULTS } from "../limits.ts";
+import { stopInDoubt } from "../record/doubts.ts";
+import type { WorkResult } from "../record/results.ts";
+import { done, failed, type StepType } from "../record/step.ts";
+import { addWork, takeResult } from "../record/tasks.ts";
 import type { CodeStep, WebhookStep } from "../schema/manifest.ts";
-import type { WorkResult } from "../settle.ts";
-import { addWork, takeResult } from "../tasks.ts";
-import { done, failed, type StepType } from "./step.ts";
+import { DEFAULTS } from "../values/limits.ts";
 
 /** A step that is one task. */
 const callStep = <S extends WebhookStep | CodeStep>(defaultTimeoutMs: number): StepType<S, { task?: number }> => ({

@@ -1,12 +1,12 @@
-import type { Change } from "../change.ts";
-import { SUMMARY } from "../compaction.ts";
-import { DEFAULTS } from "../limits.ts";
-import type { Task } from "../run.ts";
-import { findSlot, setSlots } from "../scope.ts";
-import type { ModelResult } from "../settle.ts";
-import { addWork, removeTask, takeResult } from "../tasks.ts";
-import type { Slot } from "../values.ts";
-import { done, failed, type Progress } from "./step.ts";
+import type { Change } from "../record/change.ts";
+import type { ModelResult } from "../record/results.ts";
+import type { Task } from "../record/run.ts";
+import { done, failed, type Progress } from "../record/step.ts";
+import { addWork, removeTask, takeResult } from "../record/tasks.ts";
+import { SUMMARY } from "../schema/compaction.ts";
+import { DEFAULTS } from "../values/limits.ts";
+import { findSlot, setSlots } from "../values/scope.ts";
+import type { Slot } from "../values/slots.ts";
 
 const taskOf = ({ run, plan: { program } }: Change): Task | undefined =>
   program.summarizer && run.tasks.find(({ owner }) => owner?.step === program.summarizer?.key);

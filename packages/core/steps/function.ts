@@ -1,13 +1,13 @@
-import type { Proposal } from "../inputs.ts";
-import { DEFAULTS } from "../limits.ts";
-import type { Stop } from "../run.ts";
+import type { Proposal } from "../record/inputs.ts";
+import type { WorkResult } from "../record/results.ts";
+import type { Stop } from "../record/run.ts";
+import { type At, done, failed, type StepType } from "../record/step.ts";
+import { addWork, takeResult } from "../record/tasks.ts";
+import type { Entry } from "../record/transcript.ts";
 import type { FunctionStep, ToolStep } from "../schema/turn-steps.ts";
-import type { WorkResult } from "../settle.ts";
-import { addWork, takeResult } from "../tasks.ts";
-import type { Entry } from "../transcript.ts";
+import { DEFAULTS } from "../values/limits.ts";
 import { abandonTurn, beginTurn, pollTurn } from "./prompt/calls.ts";
 import type { PromptState } from "./prompt/state.ts";
-import { type At, done, failed, type StepType } from "./step.ts";
 
 function callHost(at: At, state: { task?: number }, timeoutMs: number): WorkResult | Stop | undefined {
   const { change, node, owner, variables } = at;

@@ -1,13 +1,13 @@
-import { failure } from "../errors.ts";
-import { own } from "../json.ts";
-import { LIMITS } from "../limits.ts";
-import type { Block } from "../run.ts";
+import type { Block } from "../record/run.ts";
+import { type At, done, failed, type StepType } from "../record/step.ts";
+import { hasRoom } from "../record/tree-limits.ts";
 import type { GraphEdge, GraphStep } from "../schema/turn-steps.ts";
-import { findSlot } from "../scope.ts";
-import { hasRoom } from "../tree-limits.ts";
-import type { Slot } from "../values.ts";
+import { failure } from "../values/errors.ts";
+import { own } from "../values/json.ts";
+import { LIMITS } from "../values/limits.ts";
+import { findSlot } from "../values/scope.ts";
+import type { Slot } from "../values/slots.ts";
 import { abandonBlock, emptyBlock, pollBlock } from "./block.ts";
-import { type At, done, failed, type StepType } from "./step.ts";
 
 /** One execution of one of the graph's steps, in a scope of its own. It has a block once it has begun. */
 type Visit = { index: number; input: Slot; block?: Block };

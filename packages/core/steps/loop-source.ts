@@ -1,5 +1,5 @@
-import { isObject, type Json, parseValue } from "../json.ts";
-import { LIMITS } from "../limits.ts";
+import { isObject, type Json, parseValue } from "../values/json.ts";
+import { LIMITS } from "../values/limits.ts";
 
 /** `text` says that the loop's output is its results joined as text, rather than a list. */
 export type Source = { items: Json[]; text: boolean };

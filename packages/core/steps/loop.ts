@@ -1,17 +1,17 @@
-import { failure } from "../errors.ts";
-import { byteLength, type Json } from "../json.ts";
-import { type Path, parsePath, parseReference, rootOf } from "../paths.ts";
-import { EVERYTHING, loopPaths, type Node } from "../program.ts";
-import type { Block } from "../run.ts";
+import { tooLarge } from "../record/results.ts";
+import type { Block } from "../record/run.ts";
+import { type At, done, failed, type Progress, type StepType } from "../record/step.ts";
+import { hasRoom } from "../record/tree-limits.ts";
+import { Variables } from "../record/variables.ts";
 import type { LoopStep } from "../schema/manifest.ts";
-import { allSlots, type Scope, setSlots } from "../scope.ts";
-import { tooLarge } from "../settle.ts";
-import { hasRoom } from "../tree-limits.ts";
-import { type List, type Ref, type Slot, sizeOf } from "../values.ts";
-import { Variables } from "../variables.ts";
+import { EVERYTHING, loopPaths, type Node } from "../schema/program.ts";
+import { failure } from "../values/errors.ts";
+import { byteLength, type Json } from "../values/json.ts";
+import { type Path, parsePath, parseReference, rootOf } from "../values/paths.ts";
+import { allSlots, type Scope, setSlots } from "../values/scope.ts";
+import { type List, type Ref, type Slot, sizeOf } from "../values/slots.ts";
 import { abandonBlock, emptyBlock, pollBlock } from "./block.ts";
 import { readSource } from "./loop-source.ts";
-import { type At, done, failed, type Progress, type StepType } from "./step.ts";
 
 /** An iteration writes to a scope of its own, which is merged into the loop's when its turn to join comes. */
 type Iteration = { position: number; block: Block; done?: boolean; skipped?: boolean };

@@ -1,9 +1,9 @@
-import { type Launch, manifestOf, pollChild, startChild } from "../children.ts";
-import { type Path, parseReference } from "../paths.ts";
-import { loopPaths, type Node } from "../program.ts";
+import { type Launch, manifestOf, pollChild, startChild } from "../record/children.ts";
+import { type At, done, type StepType } from "../record/step.ts";
 import type { SubRunStep } from "../schema/manifest.ts";
-import { metered } from "../template.ts";
-import { type At, done, type StepType } from "./step.ts";
+import { loopPaths, type Node } from "../schema/program.ts";
+import { type Path, parseReference } from "../values/paths.ts";
+import { metered } from "../values/template.ts";
 
 const isIndex = ({ parent }: Node, path: Path): boolean =>
   parent?.step.type === "loop" &&

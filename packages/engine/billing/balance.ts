@@ -1,6 +1,6 @@
-import { emptyMeter, type Meter } from "../../core/usage.ts";
-import type { Config } from "../config.ts";
-import type { Key, Table, Write } from "../ports.ts";
+import { emptyMeter, type Meter } from "../../core/values/usage.ts";
+import type { Config } from "../host/config.ts";
+import type { Key, Table, Write } from "../host/ports.ts";
 import { type Document, put, read } from "../store/documents.ts";
 
 export type Totals = { used: Meter; chargedMicroUsd: number };
@@ -20,7 +20,7 @@ export const stepPrice = ({ pricing }: Config): number => pricing?.stepMicroUsd 
 
 export const accountPartition = (tenant: string): string => `account#${tenant}`;
 
-const balanceKey = (tenant: string): Key => ({ pk: accountPartition(tenant), sk: "balance" });
+export const balanceKey = (tenant: string): Key => ({ pk: accountPartition(tenant), sk: "balance" });
 
 export const emptyBalance = (): Balance => ({
   used: emptyMeter(),

@@ -1,8 +1,8 @@
-import type { Posting } from "../../core/billing.ts";
-import type { Run } from "../../core/run.ts";
-import { addUsage, emptyMeter } from "../../core/usage.ts";
-import type { Engine } from "../engine.ts";
-import type { Write } from "../ports.ts";
+import type { Run } from "../../core/record/run.ts";
+import type { Posting } from "../../core/reducer/billing.ts";
+import { addUsage, emptyMeter } from "../../core/values/usage.ts";
+import type { Engine } from "../host/engine.ts";
+import type { Write } from "../host/ports.ts";
 import { type Document, put, read } from "../store/documents.ts";
 import { accountPartition, type Balance, balanceWrite, emptyBalance, type Totals } from "./balance.ts";
 
@@ -21,13 +21,13 @@ export const addTotals = (totals: Totals | undefined, more: Totals): Totals => (
 });
 
 function prepaidWrites(
-  { tenant, runId, bill, updatedAt }: Run,
+  { tenant, bill, updatedAt }: Run,
   posting: Posting,
   { value = emptyBalance(), version }: Document<Balance | undefined>,
 ): Write[] {
-  const { waiting, heldMicroUsd = 0 } = posting;
-  const waiters = value.waiters + (waiting === undefined ? 0 : waiting ? 1 : -1);
-  const wantedMicroUsd = waiting
+  const { waiter, heldMicroUsd = 0 } = posting;
+  const waiters = value.waiters + (!waiter ? 0 : waiter.joins ? 1 : -1);
+  const wantedMicroUsd = waiter?.joins
     ? Math.min(bill.stepMicroUsd, value.wantedMicroUsd ?? bill.stepMicroUsd)
     : waiters
       ? value.wantedMicroUsd
@@ -39,8 +39,8 @@ function prepaidWrites(
     waiters,
     wantedMicroUsd,
   };
-  const waiter = { pk: waitersPartition(tenant), sk: runId };
-  const listing = waiting === undefined ? [] : [waiting ? put(waiter, {}, 0) : { delete: waiter }];
+  const place = { pk: waitersPartition(tenant), sk: waiter?.place ?? "" };
+  const listing = !waiter ? [] : [waiter.joins ? put(place, {}, 0) : { delete: place }];
   return [balanceWrite(tenant, balance, version, updatedAt), ...listing];
 }
 

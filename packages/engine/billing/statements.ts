@@ -1,11 +1,27 @@
-import { inertCell, quoteCell } from "../../core/csv.ts";
-import { StepwellError } from "../../core/errors.ts";
-import { emptyMeter } from "../../core/usage.ts";
-import type { StatementRow, UsageView } from "../http/views.ts";
-import type { Table } from "../ports.ts";
+import * as z from "zod";
+import { inertCell, quoteCell } from "../../core/values/csv.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { emptyMeter } from "../../core/values/usage.ts";
+import type { Table } from "../host/ports.ts";
+import { maybe, tokens } from "../host/shapes.ts";
 import { scan } from "../store/documents.ts";
 import { accountPartition, type Balance, balanceOf, type Totals } from "./balance.ts";
 import { addTotals, type LedgerRow, ledgerPartition } from "./ledger.ts";
+
+const amounts = { steps: z.int(), chargedMicroUsd: z.int(), ...tokens, modelCostMicroUsd: z.int() };
+
+export const usageView = z.object({
+  tenant: z.string(),
+  ...amounts,
+  balanceMicroUsd: z.int().optional(),
+  reservedMicroUsd: z.int().optional(),
+});
+
+export const statementRow = z.object({ day: maybe, agent: maybe, runId: maybe, ...amounts });
+
+export type UsageView = z.infer<typeof usageView>;
+
+export type StatementRow = z.infer<typeof statementRow>;
 
 export type Grouping = "day" | "agent" | "run";
 

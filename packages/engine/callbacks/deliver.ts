@@ -1,16 +1,16 @@
 import { Webhook } from "standardwebhooks";
-import { wantsCallback } from "../../core/callbacks.ts";
-import { formatCursor } from "../../core/cursor.ts";
-import { LIMITS } from "../../core/limits.ts";
-import type { Plan } from "../../core/program.ts";
-import { type Run, STATUS_OF, type StopReason } from "../../core/run.ts";
-import type { Engine } from "../engine.ts";
-import type { CallbackAttempt } from "../http/views.ts";
-import { retryAfterMs } from "../retry-after.ts";
-import { eventsAfter, type PlacedEvent, showEvent } from "../runs/events.ts";
-import type { Performer } from "../tasks/assignment.ts";
-import { USER_AGENT } from "../tasks/webhook.ts";
+import { type Run, STATUS_OF, type StopReason } from "../../core/record/run.ts";
+import { wantsCallback } from "../../core/reducer/callbacks.ts";
+import type { Plan } from "../../core/schema/program.ts";
+import { formatCursor } from "../../core/values/cursor.ts";
+import { LIMITS } from "../../core/values/limits.ts";
+import { USER_AGENT } from "../host/egress.ts";
+import type { Engine } from "../host/engine.ts";
+import { retryAfterMs } from "../host/retry-after.ts";
+import type { Performer } from "../runs/assignment.ts";
+import { eventsAfter, type PlacedEvent, showEvent } from "../runs/views/events.ts";
 import { callbackSecrets } from "../tenants/tenants.ts";
+import type { CallbackAttempt } from "./attempts.ts";
 import { recordAttempt } from "./attempts.ts";
 
 const [MINUTE, HOUR] = [60_000, 3_600_000];

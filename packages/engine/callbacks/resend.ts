@@ -1,14 +1,14 @@
-import { wantsCallback } from "../../core/callbacks.ts";
-import { type Cursor, compareCursors, formatCursor } from "../../core/cursor.ts";
-import { StepwellError } from "../../core/errors.ts";
-import type { Run } from "../../core/run.ts";
+import type { Run } from "../../core/record/run.ts";
+import { wantsCallback } from "../../core/reducer/callbacks.ts";
 import type { Callback } from "../../core/schema/request.ts";
-import type { Engine } from "../engine.ts";
-import type { CallbackAttempt } from "../http/views.ts";
+import { type Cursor, compareCursors, formatCursor } from "../../core/values/cursor.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { Engine } from "../host/engine.ts";
 import { send } from "../runs/apply.ts";
-import { eventAt, eventsAfter } from "../runs/events.ts";
+import { eventAt, eventsAfter } from "../runs/views/events.ts";
 import { LogReader } from "../store/log.ts";
 import { findReceipt, receiptWrite } from "../store/receipts.ts";
+import type { CallbackAttempt } from "./attempts.ts";
 import { TIMEOUT_MS, tryCallback } from "./deliver.ts";
 
 const POLL_MS = 100;

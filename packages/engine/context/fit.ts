@@ -1,6 +1,6 @@
-import { type Failure, failure } from "../../core/errors.ts";
 import type { ContextPolicy } from "../../core/schema/context.ts";
 import { type Message, say } from "../../core/schema/messages.ts";
+import { type Failure, failure } from "../../core/values/errors.ts";
 import { olderThan, prune, pruneOpening } from "./prune.ts";
 import { type Room, roomFor } from "./room.ts";
 import { clipResults, isToolRound, type Round } from "./rounds.ts";

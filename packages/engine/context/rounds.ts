@@ -1,5 +1,5 @@
-import { asText } from "../../core/json.ts";
 import { callsOf, type Message, type Part, say } from "../../core/schema/messages.ts";
+import { asText } from "../../core/values/json.ts";
 import { clip } from "./size.ts";
 
 /** An assistant turn with its tool results, or a note. It is kept or dropped whole, so a call never loses its result. */

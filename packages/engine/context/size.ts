@@ -1,5 +1,5 @@
-import { byteLength } from "../../core/json.ts";
 import type { Message, Part } from "../../core/schema/messages.ts";
+import { byteLength } from "../../core/values/json.ts";
 
 /** An estimate. When it is too low the provider says so, and the request is fitted again into half the room. */
 export const BYTES_PER_TOKEN = 4;

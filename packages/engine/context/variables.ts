@@ -1,5 +1,5 @@
-import { StepwellError } from "../../core/errors.ts";
 import type { ContextPolicy } from "../../core/schema/context.ts";
+import { StepwellError } from "../../core/values/errors.ts";
 import { clip } from "./size.ts";
 
 /**

@@ -1,6 +1,6 @@
 import type { Handler } from "hono";
-import { own } from "../../core/json.ts";
-import { digest } from "../ids.ts";
+import { own } from "../../core/values/json.ts";
+import { digest } from "../host/ids.ts";
 
 const POLICY = [
   "default-src 'none'",

@@ -1,7 +1,6 @@
 import * as z from "zod";
-import type { JsonObject } from "../../core/json.ts";
-import { accessOf, type Route } from "./route.ts";
-import { errorView } from "./views.ts";
+import type { JsonObject } from "../../core/values/json.ts";
+import { accessOf, errorView, type Route } from "./api/route.ts";
 
 const ACCESS = { public: "No key.", read: "Any key.", full: "A full key.", admin: "The admin key." };
 

@@ -1,7 +1,7 @@
-import { messageOf, StepwellError } from "../../core/errors.ts";
-import { authenticate, authorize } from "../http/auth.ts";
-import type { Caller } from "../http/route.ts";
-import type { Log, Table } from "../ports.ts";
+import { messageOf, StepwellError } from "../../core/values/errors.ts";
+import type { Log, Table } from "../host/ports.ts";
+import type { Caller } from "../tenants/auth.ts";
+import { authenticate, authorize } from "../tenants/auth.ts";
 
 /** API Gateway's limit. It holds on a server too. */
 export const CONNECTION_LIFE_MS = 2 * 3_600_000;

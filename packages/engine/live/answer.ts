@@ -1,14 +1,14 @@
-import { isReadyForHolder } from "../../core/live.ts";
-import { nodeAt } from "../../core/program.ts";
-import type { Run } from "../../core/run.ts";
-import { openTasks } from "../../core/tasks.ts";
-import type { EventDraft } from "../conversations/event.ts";
-import type { Engine } from "../engine.ts";
-import { randomId } from "../ids.ts";
+import type { Run } from "../../core/record/run.ts";
+import { openTasks } from "../../core/record/tasks.ts";
+import { isReadyForHolder } from "../../core/reducer/live.ts";
+import { nodeAt } from "../../core/schema/program.ts";
+import { perform } from "../driver/perform.ts";
+import type { Engine } from "../host/engine.ts";
+import { randomId } from "../host/ids.ts";
 import { send } from "../runs/apply.ts";
 import { startDrivers } from "../runs/drivers.ts";
+import type { EventDraft } from "../sessions/store/event.ts";
 import { LogReader } from "../store/log.ts";
-import { perform } from "../tasks/perform.ts";
 import type { Voice } from "./voice.ts";
 
 const HOLDER = "live:";

@@ -1,12 +1,12 @@
-import { StepwellError } from "../../core/errors.ts";
 import { parseDocument } from "../../core/schema/parse.ts";
-import type { Engine } from "../engine.ts";
-import { KEY_CHECK_MS, keyChecker } from "../http/auth.ts";
-import type { Caller } from "../http/route.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { Engine } from "../host/engine.ts";
+import type { Caller } from "../tenants/auth.ts";
+import { KEY_CHECK_MS, keyChecker } from "../tenants/auth.ts";
 import { asRefusal } from "./admit.ts";
 import { Conversation } from "./conversation.ts";
-import type { Link } from "./link.ts";
-import { opening, refusal, type ServerMessage, type Setup } from "./protocol.ts";
+import type { Link } from "./socket/link.ts";
+import { opening, refusal, type ServerMessage, type Setup } from "./socket/protocol.ts";
 
 /** Resolves to why, once the caller's key is revoked, or to nothing once the signal aborts. */
 async function revocation(engine: Engine, caller: Caller, signal: AbortSignal): Promise<StepwellError | undefined> {

@@ -1,9 +1,9 @@
-import { StepwellError } from "../../core/errors.ts";
-import type { Ports } from "../ports.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { Ports } from "../host/ports.ts";
 import { admit } from "./admit.ts";
-import { parseFrame } from "./frames.ts";
 import { Inbox } from "./inbox.ts";
-import { refusal } from "./protocol.ts";
+import { parseFrame } from "./socket/frames.ts";
+import { refusal } from "./socket/protocol.ts";
 
 /** One holder's time with a connection. They count from 0. */
 export type Shift = { connectionId: string; number: number };

@@ -1,6 +1,6 @@
-import { StepwellError } from "../../core/errors.ts";
-import type { Head } from "../conversations/session-head.ts";
-import { digest } from "../ids.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { digest } from "../host/ids.ts";
+import type { Head } from "../sessions/store/session-head.ts";
 
 /** A place in one session's history. It grants nothing: the API key does that. */
 export const handleAt = ({ home }: Head, position: number): string => `${digest(home)}.${position}`;

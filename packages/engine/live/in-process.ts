@@ -1,8 +1,8 @@
 import { PassThrough } from "node:stream";
-import type { Engine } from "../engine.ts";
+import type { Engine } from "../host/engine.ts";
 import { DEFAULT_TENANT } from "../tenants/tenants.ts";
 import { converse } from "./converse.ts";
-import type { Link } from "./link.ts";
+import type { Link } from "./socket/link.ts";
 
 /** Messages still go through JSON, so they arrive as they would over a socket. */
 function linkPair(): [Link, Link] {

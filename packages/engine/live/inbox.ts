@@ -1,10 +1,10 @@
-import type { Caller } from "../http/route.ts";
-import { pad } from "../ids.ts";
-import type { Key, Ports } from "../ports.ts";
+import { pad } from "../host/ids.ts";
+import type { Key, Ports } from "../host/ports.ts";
 import { CONFLICT, type Document, put, read, untilWritten } from "../store/documents.ts";
+import type { Caller } from "../tenants/auth.ts";
 import { CONNECTION_LIFE_MS } from "./admit.ts";
-import type { Frame } from "./frames.ts";
-import type { Setup } from "./protocol.ts";
+import type { Frame } from "./socket/frames.ts";
+import type { Setup } from "./socket/protocol.ts";
 
 /** Frames are deleted as they are read. The sweeper deletes those that never are. */
 const FRAME_LIFE_MS = 5 * 60_000;

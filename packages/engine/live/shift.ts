@@ -1,11 +1,11 @@
-import { StepwellError } from "../../core/errors.ts";
-import { DEFAULTS } from "../../core/limits.ts";
-import type { Engine } from "../engine.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { DEFAULTS } from "../../core/values/limits.ts";
+import type { Engine } from "../host/engine.ts";
 import type { Conversation } from "./conversation.ts";
 import { converse } from "./converse.ts";
-import { FrameReader, FrameWriter, HEARTBEAT_MS } from "./frames.ts";
 import type { Gateway, Shift } from "./gate.ts";
 import { Inbox } from "./inbox.ts";
+import { FrameReader, FrameWriter, HEARTBEAT_MS } from "./socket/frames.ts";
 
 const POLL_MS = 50;
 

@@ -1,15 +1,15 @@
 import type { RealtimeServerEvent } from "openai/resources/realtime/realtime";
-import { StepwellError } from "../../core/errors.ts";
 import { say } from "../../core/schema/messages.ts";
-import type { EventDraft } from "../conversations/event.ts";
-import { classify, reportedError } from "../models/failures.ts";
-import type { ModelReply, ModelRequest } from "../models/model.ts";
-import type { Target } from "../models/remote.ts";
-import type { Clock } from "../ports.ts";
-import type { LiveBlob, LiveConfig } from "./protocol.ts";
-import { Realtime } from "./realtime.ts";
-import { HARMLESS, respond } from "./respond.ts";
-import { sessionFor } from "./target.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { ModelReply, ModelRequest } from "../host/model.ts";
+import type { Clock } from "../host/ports.ts";
+import { Realtime } from "../models/realtime/realtime.ts";
+import { HARMLESS, respond } from "../models/realtime/respond.ts";
+import { sessionFor } from "../models/realtime/target.ts";
+import { classify, reportedError } from "../models/wire/failures.ts";
+import type { Target } from "../models/wire/remote.ts";
+import type { EventDraft } from "../sessions/store/event.ts";
+import type { LiveBlob, LiveConfig } from "./socket/protocol.ts";
 
 const AUDIO = "audio/pcm;rate=24000";
 const AUDIO_BYTES_PER_MS = 48;

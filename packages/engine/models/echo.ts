@@ -1,5 +1,5 @@
 import { say, textOf } from "../../core/schema/messages.ts";
-import type { ModelProvider } from "./model.ts";
+import type { ModelProvider } from "../host/model.ts";
 
 const WORD = /\S+\s*|\s+/g;
 

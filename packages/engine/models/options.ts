@@ -1,7 +1,7 @@
-import { StepwellError } from "../../core/errors.ts";
-import { isObject, type JsonObject, own } from "../../core/json.ts";
 import { suggest } from "../../core/schema/parse.ts";
-import { type Driver, QUIRKS } from "./quirks.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { isObject, type JsonObject, own } from "../../core/values/json.ts";
+import { type Driver, QUIRKS } from "./wire/quirks.ts";
 
 /** The engine's own part of a request, and what would make the host keep or fetch state. Not even a profile sets these. */
 const RESERVED = new Set(

@@ -1,8 +1,8 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { hostWith, KEY, lookup, modelBench } from "../../../test/support/model-call.ts";
 import { say } from "../../core/schema/messages.ts";
-import { readEndpoint } from "./endpoint.ts";
 import { resolveModel } from "./resolve.ts";
+import { readEndpoint } from "./wire/endpoint.ts";
 
 const { server, call, sent } = await modelBench();
 const request = { messages: [say("user", "hello big world")], signal: new AbortController().signal };

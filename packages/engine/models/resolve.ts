@@ -1,23 +1,23 @@
-import { StepwellError } from "../../core/errors.ts";
-import { type JsonObject, own } from "../../core/json.ts";
 import type { ModelReference } from "../../core/schema/fields.ts";
 import { suggest } from "../../core/schema/parse.ts";
-import type { ModelProfile, ProviderConfig } from "../config.ts";
-import type { Host } from "../host.ts";
-import { attempt } from "./attempt.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { type JsonObject, own } from "../../core/values/json.ts";
+import type { ModelProfile, ProviderConfig } from "../host/config.ts";
+import type { Host } from "../host/host.ts";
+import type { Model, ModelOutcome, ModelRequest } from "../host/model.ts";
 import { echo } from "./echo.ts";
-import { type Endpoint, readEndpoint } from "./endpoint.ts";
-import type { Model, ModelOutcome, ModelRequest } from "./model.ts";
 import { parametersFor } from "./options.ts";
-import { type Driver, QUIRKS } from "./quirks.ts";
+import { attempt } from "./wire/attempt.ts";
+import { type Endpoint, readEndpoint } from "./wire/endpoint.ts";
+import { type Driver, QUIRKS } from "./wire/quirks.ts";
 
-export { PROVIDER_VARIABLES } from "./quirks.ts";
+export { PROVIDER_VARIABLES } from "./wire/quirks.ts";
 
 const BUILT_IN = (Object.keys(QUIRKS) as Driver[]).filter((driver) => QUIRKS[driver].baseURL);
 
 const endpoints = new WeakMap<Host, Map<string, Endpoint>>();
 /** Loaded at the first call: a function that only validates manifests never pays for the SDK. */
-let remote: Promise<typeof import("./remote.ts")> | undefined;
+let remote: Promise<typeof import("./wire/remote.ts")> | undefined;
 
 export function resolveModel(host: Host, reference: ModelReference): Model {
   const profile = profileOf(host, reference);
@@ -69,7 +69,7 @@ function providerOf(
   const reasons = capabilities?.reasoning !== false;
   const parameters = parametersFor(provider, config.driver, { profile: options, manifest }, reasons);
   return async (request) => {
-    remote ??= import("./remote.ts");
+    remote ??= import("./wire/remote.ts");
     return (await remote).callRemote({ endpoint, model, parameters, capabilities }, request);
   };
 }

@@ -1,15 +1,16 @@
-import { failureOf, messageOf, StepwellError } from "../../core/errors.ts";
-import type { Input } from "../../core/inputs.ts";
-import { compile, type Plan } from "../../core/program.ts";
-import type { Run } from "../../core/run.ts";
-import { openTasks } from "../../core/tasks.ts";
-import { wakeWaiters } from "../billing/waiters.ts";
-import type { Engine } from "../engine.ts";
-import { type Committed, type Effort, persist, tryCommit } from "../store/commit.ts";
+import type { Input } from "../../core/record/inputs.ts";
+import type { Run } from "../../core/record/run.ts";
+import { openTasks } from "../../core/record/tasks.ts";
+import { compile, type Plan } from "../../core/schema/program.ts";
+import { failureOf, StepwellError } from "../../core/values/errors.ts";
+import { balanceKey } from "../billing/balance.ts";
+import type { Engine } from "../host/engine.ts";
+import { randomId } from "../host/ids.ts";
 import { CONFLICT } from "../store/documents.ts";
 import { LogReader } from "../store/log.ts";
-import { loadRun, type RunKey } from "../store/records.ts";
-import { startDrivers } from "./drivers.ts";
+import { loadRun, type RunKey, recordKey } from "../store/records.ts";
+import { type Committed, type Effort, persist, tryCommit } from "./commit.ts";
+import { startDrivers, startErrand } from "./drivers.ts";
 
 /** Enough of a plan to fail or delete a run whose own is lost. */
 function emptyPlan(): Plan {
@@ -43,15 +44,13 @@ export async function apply(
       ? { ...result, woken: openTasks(result.run), released: result.run.bill.held !== undefined }
       : result;
   };
-  const committed = await persist(engine, (effort) => engine.changes.inTurn(key, () => attempt(effort)), until);
-  if (committed?.released && input.type !== "wake") {
-    await wakeWaiters(engine, key.tenant).catch((error: unknown) => {
-      engine.log("warn", "Waiting runs were not woken. The sweeper will wake them.", {
-        tenant: key.tenant,
-        error: messageOf(error),
-      });
-    });
-  }
+  const committed = await persist(
+    engine,
+    (effort) => engine.locks.hold(recordKey(key).pk, () => attempt(effort)),
+    until,
+  );
+  // Whoever wakes a run goes on to the next by itself.
+  if (committed?.released && input.type !== "wake") await startErrand(engine, randomId(), [balanceKey(key.tenant)]);
   return committed;
 }
 

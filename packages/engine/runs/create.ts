@@ -1,16 +1,16 @@
-import type { Cursor } from "../../core/cursor.ts";
-import type { Start } from "../../core/inputs.ts";
-import { compile, type Settings } from "../../core/program.ts";
-import { blankRun } from "../../core/reduce.ts";
-import type { Run } from "../../core/run.ts";
-import { openTasks } from "../../core/tasks.ts";
-import type { Engine } from "../engine.ts";
-import { digest, randomId } from "../ids.ts";
-import type { Write } from "../ports.ts";
-import { type Committed, persist, tryCommit } from "../store/commit.ts";
+import type { Start } from "../../core/record/inputs.ts";
+import type { Run } from "../../core/record/run.ts";
+import { openTasks } from "../../core/record/tasks.ts";
+import { blankRun } from "../../core/reducer/reduce.ts";
+import { compile, type Settings } from "../../core/schema/program.ts";
+import type { Cursor } from "../../core/values/cursor.ts";
+import type { Engine } from "../host/engine.ts";
+import { digest, randomId } from "../host/ids.ts";
+import type { Write } from "../host/ports.ts";
 import { LogReader } from "../store/log.ts";
 import { findReceipt, receiptWrite } from "../store/receipts.ts";
 import { readRecord, recordKey } from "../store/records.ts";
+import { type Committed, persist, tryCommit } from "./commit.ts";
 import { startDrivers } from "./drivers.ts";
 
 /** The run that a key was first used for. It outlives the run, so a late repeat never starts a second one. */

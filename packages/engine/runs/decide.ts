@@ -1,14 +1,14 @@
-import { APPROVAL_VALUES, approvalId, approvalRoute, openWaits } from "../../core/approvals.ts";
-import { childRunId } from "../../core/children.ts";
-import { START } from "../../core/cursor.ts";
-import { StepwellError } from "../../core/errors.ts";
-import type { Json, JsonObject } from "../../core/json.ts";
-import type { Run } from "../../core/run.ts";
-import type { Engine } from "../engine.ts";
+import { APPROVAL_VALUES, approvalId, approvalRoute, openWaits } from "../../core/record/approvals.ts";
+import { childRunId } from "../../core/record/children.ts";
+import type { Run } from "../../core/record/run.ts";
+import { START } from "../../core/values/cursor.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { Json, JsonObject } from "../../core/values/json.ts";
+import type { Engine } from "../host/engine.ts";
 import { LogReader } from "../store/log.ts";
 import { loadRun, type RunKey, requireRun } from "../store/records.ts";
-import { reportToParent } from "../tasks/family.ts";
 import { send } from "./apply.ts";
+import { reportToParent } from "./report.ts";
 
 export type Answer = { approved: boolean; response?: Json; decidedBy?: string; keyId?: string };
 

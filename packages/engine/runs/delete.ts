@@ -1,9 +1,9 @@
-import { LIMITS } from "../../core/limits.ts";
-import type { Run } from "../../core/run.ts";
-import { attemptsPartition } from "../callbacks/attempts.ts";
-import type { Engine } from "../engine.ts";
-import { blobFolder, logPartition, readCommit } from "../store/commits.ts";
+import type { Run } from "../../core/record/run.ts";
+import { expiryOf } from "../../core/reducer/chores.ts";
+import { LIMITS } from "../../core/values/limits.ts";
+import type { Engine } from "../host/engine.ts";
 import { clear, scan } from "../store/documents.ts";
+import { blobFolder, logPartition, readCommit } from "../store/log-items.ts";
 import { itemVersion, type RunKey, readRecord, recordKey } from "../store/records.ts";
 import { apply } from "./apply.ts";
 import { effectsPartition } from "./effects.ts";
@@ -44,3 +44,15 @@ export async function deleteRun(engine: Engine, key: RunKey, version?: number): 
   const run = await readRecord(engine.table, recordKey(key));
   if (run?.deleting) await erase(engine, run);
 }
+
+export const isToBeErased = (run: Run, now: number): boolean =>
+  run.deleting === true || (expiryOf(run) ?? Number.POSITIVE_INFINITY) <= now;
+
+/** Finishes an erase that was cut short, or deletes a run whose retention has ended. */
+export async function eraseIfDue(engine: Engine, run: Run): Promise<void> {
+  if (run.deleting) await erase(engine, run);
+  else if (isToBeErased(run, engine.clock.now())) await deleteRun(engine, run, run.version);
+}
+
+/** Attempts are kept beside the log, which ends when the run does. */
+export const attemptsPartition = (uid: string): string => `callbacks#${uid}`;

@@ -1,9 +1,10 @@
-import { messageOf } from "../../core/errors.ts";
-import { LEASE_MARGIN_MS } from "../../core/leases.ts";
-import type { Run, Task } from "../../core/run.ts";
-import type { Engine } from "../engine.ts";
-import { digest } from "../ids.ts";
-import type { Hop, Lane } from "../machine.ts";
+import type { Run, Task } from "../../core/record/run.ts";
+import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
+import { messageOf } from "../../core/values/errors.ts";
+import type { Engine } from "../host/engine.ts";
+import { digest } from "../host/ids.ts";
+import type { Errand, Hop, Lane } from "../host/machine.ts";
+import type { Key } from "../host/ports.ts";
 
 /** An Express execution lasts five minutes, counted from a little before its first invocation. */
 const EXPRESS_LIFE_MS = 285_000;
@@ -22,31 +23,31 @@ export const laneFor = (task: Task, now: number): Lane =>
 export const roomOf = ({ lane, since }: Hop, now: number): number =>
   lane === "express" ? EXPRESS_LIFE_MS - (now - (since ?? now)) : Number.MAX_SAFE_INTEGER;
 
+/** A start that fails only delays, since what the driver was for stays due. */
+async function start({ drivers, log }: Pick<Engine, "drivers" | "log">, hop: Hop | Errand): Promise<void> {
+  try {
+    await drivers.start(hop);
+  } catch (error) {
+    const runId = "runId" in hop ? hop.runId : undefined;
+    log("warn", "A driver did not start. The sweeper will start another.", { runId, error: messageOf(error) });
+  }
+}
+
+export const startErrand = (engine: Engine, driver: string, items: Key[]): Promise<void> =>
+  start(engine, { driver, lane: "express", items: items.map(({ pk, sk }) => ({ pk, sk })) });
+
 /**
  * Starts a driver for each task. A name that has been used stays taken, so it covers the version and the task, and
- * `occasion` where the same version may need a driver again. A start that fails only delays: the run is due.
+ * `occasion` where the same version may need a driver again.
  */
 export async function startDrivers(engine: Engine, run: Run, tasks: Task[], occasion = ""): Promise<void> {
   const { tenant, runId, uid, version } = run;
   const now = engine.clock.now();
   const soon = tasks.filter((task) => waitFor(task, now) <= engine.drivers.maxWaitMs);
   await Promise.all(
-    soon.map(async (task) => {
-      const hop: Hop = {
-        tenant,
-        runId,
-        driver: digest(uid, version, task.id, occasion),
-        lane: laneFor(task, now),
-        hops: 0,
-      };
-      try {
-        await engine.drivers.start(hop);
-      } catch (error) {
-        engine.log("warn", "A driver did not start. The sweeper will start another.", {
-          runId,
-          error: messageOf(error),
-        });
-      }
+    soon.map((task) => {
+      const driver = digest(uid, version, task.id, occasion);
+      return start(engine, { tenant, runId, driver, lane: laneFor(task, now), hops: 0 });
     }),
   );
 }

@@ -1,10 +1,10 @@
-import { type Failure, failure } from "../../core/errors.ts";
-import { canonical, type JsonObject } from "../../core/json.ts";
-import type { Run } from "../../core/run.ts";
-import type { Request } from "../../core/webhook/request.ts";
-import type { Engine } from "../engine.ts";
-import { digest } from "../ids.ts";
-import type { Key } from "../ports.ts";
+import type { Run } from "../../core/record/run.ts";
+import type { Request } from "../../core/record/webhook.ts";
+import { type Failure, failure } from "../../core/values/errors.ts";
+import { canonical, type JsonObject } from "../../core/values/json.ts";
+import type { Engine } from "../host/engine.ts";
+import { digest } from "../host/ids.ts";
+import type { Key } from "../host/ports.ts";
 import { CONFLICT, put, read, untilWritten } from "../store/documents.ts";
 import { patiently } from "../store/patience.ts";
 

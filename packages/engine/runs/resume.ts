@@ -1,12 +1,12 @@
-import { invalid, StepwellError } from "../../core/errors.ts";
-import type { Input } from "../../core/inputs.ts";
-import { canonical } from "../../core/json.ts";
-import type { Run } from "../../core/run.ts";
+import type { Input } from "../../core/record/inputs.ts";
+import type { Run } from "../../core/record/run.ts";
+import { allowanceOf, openTasks } from "../../core/record/tasks.ts";
 import type { ResumeRequest } from "../../core/schema/request.ts";
-import { openTasks } from "../../core/tasks.ts";
-import type { Engine } from "../engine.ts";
-import { digest, randomId } from "../ids.ts";
-import { allowanceOf } from "../prepare.ts";
+import { invalid, StepwellError } from "../../core/values/errors.ts";
+import { canonical } from "../../core/values/json.ts";
+import type { Engine } from "../host/engine.ts";
+import { digest, randomId } from "../host/ids.ts";
+import { watchRun } from "../store/watch.ts";
 import { apply } from "./apply.ts";
 import { startDrivers } from "./drivers.ts";
 
@@ -15,7 +15,7 @@ const STOPPING_MS = 15_000;
 
 async function onceStopped<T>(engine: Engine, run: Run, work: () => Promise<T>): Promise<T> {
   const end = engine.clock.now() + STOPPING_MS;
-  const watch = engine.changes.watch(engine, run);
+  const watch = watchRun(engine, run);
   try {
     for (; ; await watch.next(250)) {
       try {

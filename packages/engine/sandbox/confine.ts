@@ -3,7 +3,7 @@ import { realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, sep } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { CodeRequest } from "../ports.ts";
+import type { CodeRequest } from "../host/ports.ts";
 
 const PACKAGES = { javascript: "quickjs-emscripten", python: "pyodide" };
 /** What each interpreter's WebAssembly memory holds before any code runs. */

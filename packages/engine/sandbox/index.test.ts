@@ -4,7 +4,7 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { scratchFolder } from "../../../test/support/scratch.ts";
-import type { CodeRequest } from "../ports.ts";
+import type { CodeRequest } from "../host/ports.ts";
 import { confine } from "./confine.ts";
 import { createSandbox } from "./index.ts";
 

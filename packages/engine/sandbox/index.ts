@@ -1,5 +1,5 @@
-import { Capacity, Share } from "../capacity.ts";
-import type { Sandbox } from "../ports.ts";
+import { Capacity, Share } from "../host/capacity.ts";
+import type { Sandbox } from "../host/ports.ts";
 import { supervise } from "./supervise.ts";
 
 /** A Python process takes some 200 MB, and one run may have 64 branches. */

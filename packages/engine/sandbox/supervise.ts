@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { text } from "node:stream/consumers";
-import type { CodeRequest, CodeResult } from "../ports.ts";
+import type { CodeRequest, CodeResult } from "../host/ports.ts";
 import { confine } from "./confine.ts";
 
 /** Added to the code's own time and memory, for Node and the interpreter. */

@@ -1,5 +1,5 @@
-import { StepwellError } from "../../core/errors.ts";
-import type { Item, Key, Ports, Range, Table, Write } from "../ports.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { Item, Key, Ports, Range, Table, Write } from "../host/ports.ts";
 
 /** An item's JSON. Version 0 says that there is no such item. */
 export type Document<T> = { value: T; version: number };
@@ -9,10 +9,7 @@ export async function read<T>(table: Table, key: Key): Promise<Document<T | unde
   return { value: item && (JSON.parse(item.data) as T), version: item?.version ?? 0 };
 }
 
-/**
- * A write that holds only if the item still has `version`. The sweeper deletes an item whose `dueAt` has come,
- * unless it knows the item's kind.
- */
+/** A write that holds only if the item still has `version`. An item with a `dueAt` needs its kind in `driver/errands.ts`. */
 export const put = (key: Key, value: unknown, version: number, indexes?: Pick<Item, "dueAt" | "listed">): Write => ({
   put: { pk: key.pk, sk: key.sk, data: JSON.stringify(value), version: version + 1, ...indexes },
   ifVersion: version,
@@ -71,9 +68,4 @@ export async function untilVisible<T>(
     await clock.sleep(ms);
   }
   return look();
-}
-
-/** Runs `work` on each item, at most `width` at a time. */
-export async function inBatches<T>(items: T[], width: number, work: (item: T) => Promise<unknown>): Promise<void> {
-  for (let at = 0; at < items.length; at += width) await Promise.all(items.slice(at, at + width).map(work));
 }

@@ -1,7 +1,8 @@
-import { type Cursor, compareCursors, formatCursor, parseCursor, START } from "../../core/cursor.ts";
-import type { Json } from "../../core/json.ts";
-import { compile, type Plan, type Settings } from "../../core/program.ts";
-import type { Run } from "../../core/run.ts";
+import pMap from "p-map";
+import type { Run } from "../../core/record/run.ts";
+import { compile, type Plan, type Settings } from "../../core/schema/program.ts";
+import { type Cursor, compareCursors, formatCursor, parseCursor, START } from "../../core/values/cursor.ts";
+import type { Json } from "../../core/values/json.ts";
 import {
   type List,
   Missing,
@@ -11,13 +12,13 @@ import {
   type Search,
   type Stored,
   Values,
-} from "../../core/values.ts";
-import type { Share } from "../capacity.ts";
-import { TOO_SLOW, withinDeadline } from "../deadline.ts";
-import type { Engine } from "../engine.ts";
-import type { Item } from "../ports.ts";
-import { type Commit, commitKey, logPartition, partMissing, readBlob, readCommit } from "./commits.ts";
-import { inBatches, untilVisible } from "./documents.ts";
+} from "../../core/values/slots.ts";
+import type { Share } from "../host/capacity.ts";
+import { TOO_SLOW, withinDeadline } from "../host/deadline.ts";
+import type { Engine } from "../host/engine.ts";
+import type { Item } from "../host/ports.ts";
+import { untilVisible } from "./documents.ts";
+import { type Commit, commitKey, logPartition, partMissing, readBlob, readCommit } from "./log-items.ts";
 
 const cursorAt = (position: Position): Cursor => parseCursor(position) ?? START;
 
@@ -85,10 +86,14 @@ export class LogReader implements Stored {
       const [position = "", index] = need.split("/");
       indexes.set(position, (indexes.get(position) ?? new Set<number>()).add(Number(index)));
     }
-    await inBatches([...indexes], 32, async ([position, wanted]) => {
-      const commit = this.#cached(position) ?? (await this.#fetch(position));
-      for (const index of wanted) this.#values.set(`${position}/${index}`, await this.#valueIn(commit, index));
-    });
+    await pMap(
+      [...indexes],
+      async ([position, wanted]) => {
+        const commit = this.#cached(position) ?? (await this.#fetch(position));
+        for (const index of wanted) this.#values.set(`${position}/${index}`, await this.#valueIn(commit, index));
+      },
+      { concurrency: 32 },
+    );
   }
 
   /** Runs a pure read, loading whatever it turns out to need. */

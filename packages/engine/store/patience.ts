@@ -1,5 +1,5 @@
-import { StepwellError } from "../../core/errors.ts";
-import type { Engine } from "../engine.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { Engine } from "../host/engine.ts";
 
 const FIRST_GAP_MS = 10;
 const LAST_GAP_MS = 1000;

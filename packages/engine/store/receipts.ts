@@ -1,7 +1,7 @@
-import { StepwellError } from "../../core/errors.ts";
-import { canonical } from "../../core/json.ts";
-import { digest } from "../ids.ts";
-import type { Key, Ports, Table, Write } from "../ports.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { canonical } from "../../core/values/json.ts";
+import { digest } from "../host/ids.ts";
+import type { Key, Ports, Table, Write } from "../host/ports.ts";
 import { type CONFLICT, type Document, put, read, untilWritten } from "./documents.ts";
 
 /* A receipt says that a request has been carried out. It is written with the request's effect, so a repeat has none. */

@@ -1,7 +1,7 @@
-import { StepwellError } from "../../core/errors.ts";
-import { isActive, type Run, type Status } from "../../core/run.ts";
-import { pad } from "../ids.ts";
-import type { Item, Key, Table, Write } from "../ports.ts";
+import { isActive, type Run, type Status } from "../../core/record/run.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { pad } from "../host/ids.ts";
+import type { Item, Key, Table, Write } from "../host/ports.ts";
 import { put } from "./documents.ts";
 import { migrate } from "./migrations/index.ts";
 

@@ -1,5 +1,5 @@
-import { StepwellError } from "../../core/errors.ts";
-import { type Key, MAX_ITEM_BYTES, MAX_WRITES, type Write } from "../ports.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { type Key, MAX_ITEM_BYTES, MAX_WRITES, type Write } from "../host/ports.ts";
 
 export const keyOf = (write: Write): Key => ("put" in write ? write.put : write.delete);
 

@@ -1,22 +1,10 @@
-import { failure, StepwellError } from "../../core/errors.ts";
-import type { JsonObject } from "../../core/json.ts";
-import { nodeAt } from "../../core/program.ts";
 import type { CodeStep } from "../../core/schema/manifest.ts";
-import type { Bindings } from "../../core/variables.ts";
-import type { Config } from "../config.ts";
-import type { CodeRequest } from "../ports.ts";
-import { variablesOf } from "../transcript.ts";
-import type { Performer } from "./assignment.ts";
-
-export function enabledLanguage({ code }: Config, language: string): CodeRequest["language"] {
-  const enabled = code?.languages?.find((name) => name === language);
-  if (enabled) return enabled;
-  const known = language === "javascript" || language === "python";
-  const fix = known
-    ? `Add it to code.languages in the host's config`
-    : 'Use "javascript" or "python", and list it in code.languages';
-  throw new StepwellError("invalid", "CODE_DISABLED", `Code steps in "${language}" are not enabled. ${fix}`);
-}
+import { nodeAt } from "../../core/schema/program.ts";
+import { failure } from "../../core/values/errors.ts";
+import type { JsonObject } from "../../core/values/json.ts";
+import { enabledLanguage } from "../host/config.ts";
+import type { Performer } from "../runs/assignment.ts";
+import { variablesOf } from "../runs/transcript.ts";
 
 export const runCode: Performer<"code"> = async ({ engine, plan, log, task, signal, timer }) => {
   const node = nodeAt<CodeStep>(plan.program, task.owner.step);
@@ -25,7 +13,7 @@ export const runCode: Performer<"code"> = async ({ engine, plan, log, task, sign
   const { memoryMb = 128, maxOutputBytes = 1024 * 1024 } = config.code ?? {};
   const language = enabledLanguage(config, node.step.language);
   const variables = await log.read((values) => {
-    const fields = variablesOf(values, plan, node, values.get(task.job.bindings) as Bindings).all();
+    const fields = variablesOf(values, plan, node, values.get(task.job.bindings)).all();
     return values.get({ fields }) as JsonObject;
   });
   const result = await engine.sandbox(

@@ -1,8 +1,8 @@
-import type { Batch, Deltas } from "../../core/inputs.ts";
-import type { Delta } from "../models/model.ts";
+import type { Batch, Deltas } from "../../core/record/inputs.ts";
+import type { Delta } from "../host/model.ts";
 import { send } from "../runs/apply.ts";
-import { concealer } from "../secrets.ts";
-import type { Assignment } from "./assignment.ts";
+import type { Assignment } from "../runs/assignment.ts";
+import { concealer } from "./secrets.ts";
 
 const INTERVAL_MS = 250;
 

@@ -1,23 +1,23 @@
-import { type Failure, failure } from "../../core/errors.ts";
-import type { Outcome, Reply } from "../../core/inputs.ts";
-import { byteLength, type JsonObject, parseValue } from "../../core/json.ts";
-import { LIMITS } from "../../core/limits.ts";
-import { modelOf } from "../../core/models.ts";
-import { nodeAt } from "../../core/program.ts";
+import type { Outcome, Reply } from "../../core/record/inputs.ts";
+import type { Entry } from "../../core/record/transcript.ts";
 import type { Manifest, PromptStep } from "../../core/schema/manifest.ts";
 import { callsOf, type Message, textOf } from "../../core/schema/messages.ts";
-import type { Entry } from "../../core/transcript.ts";
+import { modelOf } from "../../core/schema/models.ts";
+import { nodeAt } from "../../core/schema/program.ts";
+import { type Failure, failure } from "../../core/values/errors.ts";
+import { byteLength, type JsonObject, parseValue } from "../../core/values/json.ts";
+import { LIMITS } from "../../core/values/limits.ts";
 import { fit as fitContext } from "../context/fit.ts";
 import { BYTES_PER_TOKEN } from "../context/size.ts";
 import { readableBytes, summaryRequest } from "../context/summary.ts";
-import { compileSchema } from "../json-schema.ts";
-import type { Model, ModelOutcome, ModelReply, ModelRequest } from "../models/model.ts";
-import { replyTooLarge } from "../models/reply-size.ts";
+import { compileSchema } from "../host/json-schema.ts";
+import type { Model, ModelOutcome, ModelReply, ModelRequest } from "../host/model.ts";
 import { resolveModel } from "../models/resolve.ts";
+import { replyTooLarge } from "../models/wire/reply-size.ts";
+import type { Assignment } from "../runs/assignment.ts";
+import { readTranscript } from "../runs/transcript.ts";
 import { type Catalog, catalogFor, unavailableTools } from "../tools/catalog.ts";
 import { vetCalls } from "../tools/vet.ts";
-import { readTranscript } from "../transcript.ts";
-import type { Assignment } from "./assignment.ts";
 import { streamDeltas } from "./deltas.ts";
 import { openingFor, REVIEW_SCHEMA } from "./stages.ts";
 
@@ -102,7 +102,7 @@ export async function callModel(assignment: Assignment<"model">, hooks?: ModelHo
   const { step } = node;
   const reference = modelOf(manifest, step, fallback) ?? "";
   const model = plan.settings.live
-    ? (await import("../live/model.ts")).liveModel(engine.host, reference, held?.respond)
+    ? (await import("../models/realtime/model.ts")).liveModel(engine.host, reference, held?.respond)
     : resolveModel(engine.host, reference);
   if (task.owner.step === plan.program.summarizer?.key) return summarizeConversation(assignment, model);
   const { capabilities } = model;

@@ -1,8 +1,8 @@
-import type { JsonObject } from "../../core/json.ts";
-import type { ModelJob } from "../../core/run.ts";
+import type { ModelJob } from "../../core/record/run.ts";
 import { type Message, say } from "../../core/schema/messages.ts";
-import type { ToolOffer } from "../models/model.ts";
-import { describeEffects, type Transcript } from "../transcript.ts";
+import type { JsonObject } from "../../core/values/json.ts";
+import type { ToolOffer } from "../host/model.ts";
+import { describeEffects, type Transcript } from "../runs/transcript.ts";
 
 export const REVIEW_SCHEMA: JsonObject = {
   type: "object",

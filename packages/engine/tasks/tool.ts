@@ -1,21 +1,22 @@
-import { failure, messageOf } from "../../core/errors.ts";
-import type { Outcome } from "../../core/inputs.ts";
-import { exactJson, type Json, type JsonObject } from "../../core/json.ts";
-import { LIMITS } from "../../core/limits.ts";
-import { mask } from "../../core/mask.ts";
-import { nodeAt } from "../../core/program.ts";
+import type { Outcome } from "../../core/record/inputs.ts";
+import type { Call } from "../../core/record/results.ts";
+import { idempotencyKeyOf } from "../../core/record/tasks.ts";
 import { checkShape } from "../../core/schema/parse.ts";
-import { type Call, maskFieldsOf } from "../../core/steps/prompt/calls.ts";
-import { idempotencyKeyOf } from "../../core/tasks.ts";
+import { nodeAt } from "../../core/schema/program.ts";
+import { maskFieldsOf } from "../../core/steps/prompt/calls.ts";
+import { failure, messageOf } from "../../core/values/errors.ts";
+import { exactJson, type Json, type JsonObject } from "../../core/values/json.ts";
+import { LIMITS } from "../../core/values/limits.ts";
+import { mask } from "../../core/values/mask.ts";
+import type { Tool, ToolContext } from "../host/tool.ts";
+import type { Assignment } from "../runs/assignment.ts";
 import { barRepeat, isBarred, notRepeated } from "../runs/effects.ts";
-import { withoutSecrets } from "../secrets.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
 import { hostNameOf, notDeployed, offerOf, parseInput, toolsNamed } from "../tools/catalog.ts";
 import { readsMasked } from "../tools/policy.ts";
-import type { Tool, ToolContext } from "../tools/tool.ts";
 import { describeThrown, effectOfThrow } from "../tools/tool-error.ts";
 import { asSeen, denial, rulingFor } from "../tools/vet.ts";
-import type { Assignment } from "./assignment.ts";
+import { withoutSecrets } from "./secrets.ts";
 
 const MAX_ERROR_LENGTH = 4000;
 
@@ -103,7 +104,7 @@ async function execute(
 /** Whatever fails before the tool is reached has had no effect, and is neither billed nor in doubt. */
 export async function callTool(assignment: Assignment<"tool">, hooks?: ToolHooks): Promise<Outcome> {
   const { engine, run, plan, log, task, signal, timer } = assignment;
-  const call = await log.read((values) => values.get(task.job.call) as Call);
+  const call = await log.read((values) => values.get(task.job.call));
   const input = await log.read((values) => values.get(call.input) as JsonObject);
   const tool =
     hooks?.tools.find(({ name }) => name === call.name) ??

@@ -1,19 +1,17 @@
-import { isIrreversible } from "../../core/doubts.ts";
-import type { Outcome } from "../../core/inputs.ts";
-import { parseValue } from "../../core/json.ts";
-import { LIMITS } from "../../core/limits.ts";
-import { idempotencyKeyOf } from "../../core/tasks.ts";
-import { type Request, requestOf } from "../../core/webhook/request.ts";
-import type { Sent } from "../egress.ts";
-import { conceal, namesCredential, secretsInHeader, secretsInUrl } from "../redact.ts";
-import { retryAfterMs } from "../retry-after.ts";
+import { isIrreversible } from "../../core/record/doubts.ts";
+import type { Outcome } from "../../core/record/inputs.ts";
+import { idempotencyKeyOf } from "../../core/record/tasks.ts";
+import { type Request, requestOf } from "../../core/record/webhook.ts";
+import { parseValue } from "../../core/values/json.ts";
+import { LIMITS } from "../../core/values/limits.ts";
+import type { Sent } from "../host/egress.ts";
+import { USER_AGENT } from "../host/egress.ts";
+import { conceal, namesCredential, secretsInHeader, secretsInUrl } from "../host/redact.ts";
+import { retryAfterMs } from "../host/retry-after.ts";
+import type { Assignment, Performer } from "../runs/assignment.ts";
 import { claimKey } from "../runs/effects.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
 import { isGatewayError } from "../tools/tool-error.ts";
-import type { Assignment, Performer } from "./assignment.ts";
-
-/** Node sends none, and GitHub's API and many firewalls refuse a request without one. */
-export const USER_AGENT = "Stepwell";
 
 /** With these the server says that it has not taken the request. */
 const DECLINED = [408, 425, 429, 503];

@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { startWeb } from "../../../test/support/web.ts";
 import { openLocal } from "../../local/open.ts";
 import { scriptedModel } from "../../sdk/testing.ts";
-import { submitOnce } from "../runs/submit.ts";
+import { submitOnce } from "../submit/submit.ts";
 
 const TRACE = "0af7651916cd43dd8448eb211c80319c";
 const CALLER = "b7ad6b7169203331";

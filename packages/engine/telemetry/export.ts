@@ -1,8 +1,8 @@
-import { messageOf } from "../../core/errors.ts";
-import { asText, type Json, type JsonObject } from "../../core/json.ts";
-import { readSetting } from "../config.ts";
-import { isShown } from "../runs/events.ts";
-import type { Assignment, Performer } from "../tasks/assignment.ts";
+import { messageOf } from "../../core/values/errors.ts";
+import { asText, type Json, type JsonObject } from "../../core/values/json.ts";
+import { readSetting } from "../host/config.ts";
+import type { Assignment, Performer } from "../runs/assignment.ts";
+import { isShown } from "../runs/views/events.ts";
 import { spanIdOf, traceIdOf } from "./ids.ts";
 import { type Span, spansOf } from "./spans.ts";
 

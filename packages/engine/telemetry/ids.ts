@@ -1,6 +1,6 @@
-import type { Settings } from "../../core/program.ts";
-import type { Run, Task } from "../../core/run.ts";
-import { digest } from "../ids.ts";
+import type { Run, Task } from "../../core/record/run.ts";
+import type { Settings } from "../../core/schema/program.ts";
+import { digest } from "../host/ids.ts";
 
 /** Ids are derived, so that any invocation can name a span that another will export. */
 export const traceIdOf = ({ uid }: Run, { traceparent }: Settings): string => traceparent?.split("-")[1] ?? digest(uid);

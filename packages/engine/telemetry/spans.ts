@@ -1,12 +1,12 @@
-import { formatCursor, START } from "../../core/cursor.ts";
-import type { Failure } from "../../core/errors.ts";
-import type { JsonObject } from "../../core/json.ts";
-import type { Plan } from "../../core/program.ts";
-import type { Run } from "../../core/run.ts";
-import type { Usage } from "../../core/usage.ts";
-import type { Slot } from "../../core/values.ts";
-import type { Engine } from "../engine.ts";
-import { eventsAfter, type PlacedEvent } from "../runs/events.ts";
+import type { Run } from "../../core/record/run.ts";
+import type { Plan } from "../../core/schema/program.ts";
+import { formatCursor, START } from "../../core/values/cursor.ts";
+import type { Failure } from "../../core/values/errors.ts";
+import type { JsonObject } from "../../core/values/json.ts";
+import type { Slot } from "../../core/values/slots.ts";
+import type { Usage } from "../../core/values/usage.ts";
+import type { Engine } from "../host/engine.ts";
+import { eventsAfter, type PlacedEvent } from "../runs/views/events.ts";
 import { attemptName } from "./ids.ts";
 
 /** `id` and `parent` are names, from which span ids are derived. `content` is exported only where the config asks. */

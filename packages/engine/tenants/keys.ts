@@ -1,8 +1,20 @@
 import { createHash, randomBytes } from "node:crypto";
-import { StepwellError } from "../../core/errors.ts";
-import { randomId } from "../ids.ts";
-import type { Key, Table, Write } from "../ports.ts";
+import * as z from "zod";
+import { StepwellError } from "../../core/values/errors.ts";
+import { randomId } from "../host/ids.ts";
+import type { Key, Table, Write } from "../host/ports.ts";
+import { maybe, time } from "../host/shapes.ts";
 import { put, read, scan } from "../store/documents.ts";
+
+export const keyView = z.object({
+  id: z.string(),
+  tenant: z.string(),
+  scope: z.enum(["full", "read"]),
+  name: maybe,
+  createdAt: time,
+});
+
+export type KeyView = z.infer<typeof keyView>;
 
 export type ApiKey = { id: string; tenant: string; scope: "full" | "read"; name?: string; createdAt: number };
 

@@ -1,8 +1,8 @@
-import { StepwellError } from "../../core/errors.ts";
+import { StepwellError } from "../../core/values/errors.ts";
 import { balanceWrite, emptyBalance } from "../billing/balance.ts";
-import type { Engine } from "../engine.ts";
-import { deriveKey } from "../ids.ts";
-import type { Key, Table, Write } from "../ports.ts";
+import type { Engine } from "../host/engine.ts";
+import { deriveKey } from "../host/ids.ts";
+import type { Key, Table, Write } from "../host/ports.ts";
 import { CONFLICT, type Document, put, read, untilWritten } from "../store/documents.ts";
 import { type Keyed, once } from "../store/receipts.ts";
 import { mintKey } from "./keys.ts";

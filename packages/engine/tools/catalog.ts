@@ -1,14 +1,14 @@
 import * as z from "zod";
-import { allSteps, isBare } from "../../core/bind.ts";
-import { StepwellError } from "../../core/errors.ts";
-import { type JsonObject, own } from "../../core/json.ts";
-import { matchesPattern, toolNameOf } from "../../core/paths.ts";
-import type { Plan } from "../../core/program.ts";
+import { allSteps, isBare } from "../../core/schema/bind.ts";
 import type { ConnectionUse, Manifest, PromptStep } from "../../core/schema/manifest.ts";
-import type { Host } from "../host.ts";
-import { compileSchema } from "../json-schema.ts";
-import type { ToolOffer } from "../models/model.ts";
-import type { Tool } from "./tool.ts";
+import type { Plan } from "../../core/schema/program.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { type JsonObject, own } from "../../core/values/json.ts";
+import { matchesPattern, toolNameOf } from "../../core/values/paths.ts";
+import type { Host } from "../host/host.ts";
+import { compileSchema } from "../host/json-schema.ts";
+import type { ToolOffer } from "../host/model.ts";
+import type { Tool } from "../host/tool.ts";
 
 /** What a step's model may call, by name: a tool, or another agent. */
 export type Callable = { offer: ToolOffer } & ({ tool: Tool } | { agent: string });

@@ -10,15 +10,15 @@ import {
   StreamableHTTPClientTransport,
   UnauthorizedError,
 } from "@modelcontextprotocol/client";
-import { messageOf, StepwellError } from "../../core/errors.ts";
-import type { JsonObject } from "../../core/json.ts";
-import { DEFAULTS } from "../../core/limits.ts";
-import { type ConnectionConfig, readSetting } from "../config.ts";
-import type { Host } from "../host.ts";
-import { conceal, redact, secretsInUrl } from "../redact.ts";
-import { readHeaders, readUrl } from "../remote-settings.ts";
+import { messageOf, StepwellError } from "../../core/values/errors.ts";
+import type { JsonObject } from "../../core/values/json.ts";
+import { DEFAULTS } from "../../core/values/limits.ts";
+import { type ConnectionConfig, readSetting } from "../host/config.ts";
+import type { Host } from "../host/host.ts";
+import { conceal, redact, secretsInUrl } from "../host/redact.ts";
+import { readHeaders, readUrl } from "../host/remote-settings.ts";
+import type { ToolContext } from "../host/tool.ts";
 import { guardedFetch } from "./mcp-fetch.ts";
-import type { ToolContext } from "./tool.ts";
 import { isGatewayError, LostReply, ToolError } from "./tool-error.ts";
 
 export interface Connection {

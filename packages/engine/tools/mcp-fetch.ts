@@ -1,6 +1,6 @@
-import { LIMITS } from "../../core/limits.ts";
-import type { ConnectionConfig } from "../config.ts";
-import { secretsInHeader } from "../redact.ts";
+import { LIMITS } from "../../core/values/limits.ts";
+import type { ConnectionConfig } from "../host/config.ts";
+import { secretsInHeader } from "../host/redact.ts";
 
 /** A result may come twice over: as structured content, and as its text. */
 const MAX_RESPONSE_BYTES = 2 * LIMITS.valueBytes;

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { CLIENT, startMcp } from "../../../test/support/mcp.ts";
 import type { ConnectionUse } from "../../core/schema/manifest.ts";
-import type { ConnectionConfig } from "../config.ts";
-import type { Host, UserModule } from "../host.ts";
+import type { ConnectionConfig } from "../host/config.ts";
+import type { Host, UserModule } from "../host/host.ts";
 import { connectionTools } from "./mcp.ts";
 import { effectOfThrow } from "./tool-error.ts";
 

@@ -1,14 +1,14 @@
 import { createHash } from "node:crypto";
 import type { CallToolResult, Tool as Listed } from "@modelcontextprotocol/client";
 import { LRUCache } from "lru-cache";
-import { StepwellError } from "../../core/errors.ts";
-import { type Json, type JsonObject, own } from "../../core/json.ts";
 import type { ConnectionUse } from "../../core/schema/manifest.ts";
 import { suggest } from "../../core/schema/parse.ts";
-import type { ConnectionConfig } from "../config.ts";
-import type { Host } from "../host.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { type Json, type JsonObject, own } from "../../core/values/json.ts";
+import type { ConnectionConfig } from "../host/config.ts";
+import type { Host } from "../host/host.ts";
+import type { Tool } from "../host/tool.ts";
 import { type Connection, openConnection } from "./mcp-connection.ts";
-import type { Tool } from "./tool.ts";
 
 /** A manifest chooses the alias, so the host's policy must also be matched against `hostName`, which is `ref__tool`. */
 export type ConnectionTool = Tool & { hostName: string };

@@ -1,7 +1,7 @@
-import { type Cost, parseExpression, spend } from "../../core/expression.ts";
-import type { Json } from "../../core/json.ts";
-import { lookupIn, matchesPattern } from "../../core/paths.ts";
 import type { PolicyRule } from "../../core/schema/governance.ts";
+import { type Cost, parseExpression, spend } from "../../core/values/expression.ts";
+import type { Json } from "../../core/values/json.ts";
+import { lookupIn, matchesPattern } from "../../core/values/paths.ts";
 
 export interface Ruling {
   deny?: PolicyRule;

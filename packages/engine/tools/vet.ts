@@ -1,20 +1,20 @@
-import { type Failure, failure, messageOf, StepwellError } from "../../core/errors.ts";
-import type { Cost } from "../../core/expression.ts";
-import type { ApprovalNeed, Proposal, Reply, Verdict } from "../../core/inputs.ts";
-import { canonical, type JsonObject, own } from "../../core/json.ts";
-import { DEFAULTS, LIMITS } from "../../core/limits.ts";
-import { mask } from "../../core/mask.ts";
+import type { ApprovalNeed, Proposal, Reply, Verdict } from "../../core/record/inputs.ts";
 import type { PolicyRule } from "../../core/schema/governance.ts";
 import type { PromptStep } from "../../core/schema/manifest.ts";
 import { callsOf, type ToolCall } from "../../core/schema/messages.ts";
 import { suggest } from "../../core/schema/parse.ts";
-import type { ModelReply } from "../models/model.ts";
+import { type Failure, failure, messageOf, StepwellError } from "../../core/values/errors.ts";
+import type { Cost } from "../../core/values/expression.ts";
+import { canonical, type JsonObject, own } from "../../core/values/json.ts";
+import { DEFAULTS, LIMITS } from "../../core/values/limits.ts";
+import { mask } from "../../core/values/mask.ts";
+import type { ModelReply } from "../host/model.ts";
+import type { Tool } from "../host/tool.ts";
+import type { Assignment } from "../runs/assignment.ts";
 import { isBarred, notRepeated } from "../runs/effects.ts";
-import type { Assignment } from "../tasks/assignment.ts";
-import type { MadeEffect } from "../transcript.ts";
+import type { MadeEffect } from "../runs/transcript.ts";
 import { type Callable, type Catalog, hostNameOf, isForbidden, parseInput } from "./catalog.ts";
 import { type Ruling, rule } from "./policy.ts";
-import type { Tool } from "./tool.ts";
 
 const refuse = (code: string, message: string): Verdict => ({ do: "answer", error: failure(code, message) });
 

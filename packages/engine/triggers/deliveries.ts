@@ -1,11 +1,33 @@
-import { messageOf } from "../../core/errors.ts";
-import { own } from "../../core/json.ts";
-import type { TriggerConfig } from "../config.ts";
-import type { Engine } from "../engine.ts";
-import type { Delivery } from "../http/views.ts";
-import { pad, randomId } from "../ids.ts";
+import * as z from "zod";
+import { messageOf } from "../../core/values/errors.ts";
+import { own } from "../../core/values/json.ts";
+import type { TriggerConfig } from "../host/config.ts";
+import type { Engine } from "../host/engine.ts";
+import { pad, randomId } from "../host/ids.ts";
+import { maybe, time } from "../host/shapes.ts";
 import { put } from "../store/documents.ts";
 import { DEFAULT_TENANT } from "../tenants/tenants.ts";
+
+export const delivery = z.object({
+  at: time,
+  outcome: z.enum(["started", "duplicate", "filtered", "held", "failed"]),
+  runId: maybe,
+  reason: maybe,
+  event: maybe,
+  deliveryId: maybe,
+});
+
+export const triggerView = z.object({
+  name: z.string(),
+  source: z.string(),
+  agent: z.string(),
+  url: z.string(),
+  problem: maybe.describe("Why it cannot start runs. Its deliveries are held meanwhile"),
+});
+
+export type Delivery = z.infer<typeof delivery>;
+
+export type TriggerView = z.infer<typeof triggerView>;
 
 export const LOG_LIFE_MS = 30 * 86_400_000;
 

@@ -1,11 +1,11 @@
 import { randomInt } from "node:crypto";
-import { messageOf, StepwellError } from "../../core/errors.ts";
-import { own } from "../../core/json.ts";
-import type { Engine } from "../engine.ts";
-import { digest, pad, randomId } from "../ids.ts";
-import type { Item, Key, Write } from "../ports.ts";
-import { partMissing } from "../store/commits.ts";
+import { messageOf, StepwellError } from "../../core/values/errors.ts";
+import { own } from "../../core/values/json.ts";
+import type { Engine } from "../host/engine.ts";
+import { digest, pad, randomId } from "../host/ids.ts";
+import type { Item, Key, Write } from "../host/ports.ts";
 import { CONFLICT, scan, untilWritten } from "../store/documents.ts";
+import { partMissing } from "../store/log-items.ts";
 import { LOG_LIFE_MS, noteDelivery, tenantOf } from "./deliveries.ts";
 import { isHostFault, startRun, type Verified } from "./start.ts";
 

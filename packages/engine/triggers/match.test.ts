@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import type { Json } from "../../core/json.ts";
 import type { Variable } from "../../core/schema/manifest.ts";
-import type { TriggerConfig } from "../config.ts";
+import type { Json } from "../../core/values/json.ts";
+import type { TriggerConfig } from "../host/config.ts";
 import { matchTrigger, type Payload } from "./match.ts";
 
 function match(trigger: Partial<TriggerConfig>, payload: Partial<Payload>, type: Variable["type"] = "string") {

@@ -1,10 +1,10 @@
-import { type Expression, parseExpression } from "../../core/expression.ts";
-import { asText, canonical, type Json, own } from "../../core/json.ts";
-import { type Lookup, lookupIn, parsePath } from "../../core/paths.ts";
 import type { Variable } from "../../core/schema/manifest.ts";
 import type { Overrides } from "../../core/schema/request.ts";
-import type { TriggerConfig } from "../config.ts";
-import type { Host } from "../host.ts";
+import { type Expression, parseExpression } from "../../core/values/expression.ts";
+import { asText, canonical, type Json, own } from "../../core/values/json.ts";
+import { type Lookup, lookupIn, parsePath } from "../../core/values/paths.ts";
+import type { TriggerConfig } from "../host/config.ts";
+import type { Host } from "../host/host.ts";
 
 /** What a trigger's expressions can read. */
 export type Payload = { body: Json; headers: Record<string, string>; event?: string };

@@ -1,10 +1,10 @@
-import { messageOf, StepwellError } from "../../core/errors.ts";
-import { own } from "../../core/json.ts";
-import { readSetting, type TriggerConfig } from "../config.ts";
-import type { Engine } from "../engine.ts";
-import type { Host } from "../host.ts";
-import type { Delivery } from "../http/views.ts";
+import { messageOf, StepwellError } from "../../core/values/errors.ts";
+import { own } from "../../core/values/json.ts";
+import { readSetting, type TriggerConfig } from "../host/config.ts";
+import type { Engine } from "../host/engine.ts";
+import type { Host } from "../host/host.ts";
 import { patiently } from "../store/patience.ts";
+import type { Delivery } from "./deliveries.ts";
 import { noteDelivery, noteUnread } from "./deliveries.ts";
 import { hold } from "./held.ts";
 import { readDelivery, verifyDelivery } from "./sources.ts";

@@ -1,8 +1,8 @@
 import { createHash, createHmac, timingSafeEqual } from "node:crypto";
-import { StepwellError } from "../../core/errors.ts";
-import { isObject, type Json, type JsonObject } from "../../core/json.ts";
 import { checkShape } from "../../core/schema/parse.ts";
-import type { TriggerConfig } from "../config.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { isObject, type Json, type JsonObject } from "../../core/values/json.ts";
+import type { TriggerConfig } from "../host/config.ts";
 
 export type Source = TriggerConfig["source"];
 /** Looks a header up by its lower-case name. */

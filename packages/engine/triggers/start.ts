@@ -1,10 +1,10 @@
-import { StepwellError } from "../../core/errors.ts";
-import type { TriggerConfig } from "../config.ts";
-import type { Engine } from "../engine.ts";
-import type { Delivery } from "../http/views.ts";
-import { prepare } from "../prepare.ts";
-import { submit } from "../runs/submit.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { TriggerConfig } from "../host/config.ts";
+import type { Engine } from "../host/engine.ts";
+import { prepare } from "../submit/prepare.ts";
+import { submit } from "../submit/submit.ts";
 import { tenantExists } from "../tenants/tenants.ts";
+import type { Delivery } from "./deliveries.ts";
 import { tenantOf } from "./deliveries.ts";
 import { matchTrigger, type Payload } from "./match.ts";
 

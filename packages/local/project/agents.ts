@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import path from "node:path";
-import { invalid } from "../../core/errors.ts";
-import { isObject } from "../../core/json.ts";
 import { type Manifest, manifest } from "../../core/schema/manifest.ts";
+import { invalid } from "../../core/values/errors.ts";
+import { isObject } from "../../core/values/json.ts";
 import { isDocumentName, locate, parseSource, readSource, type Source } from "./document.ts";
 import { shortPath } from "./text.ts";
 

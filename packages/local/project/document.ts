@@ -1,8 +1,8 @@
 import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument as parseYaml } from "yaml";
 import type * as z from "zod";
-import { formatPath, type Issue, messageOf, StepwellError } from "../../core/errors.ts";
-import { parseAnswer } from "../../core/json.ts";
 import { type Bounds, checkShape, parseDocument } from "../../core/schema/parse.ts";
+import { formatPath, type Issue, messageOf, StepwellError } from "../../core/values/errors.ts";
+import { parseAnswer } from "../../core/values/json.ts";
 import { checkFlood, checkTree, explainSyntax, type Slip } from "./syntax.ts";
 import { readText, shortPath } from "./text.ts";
 

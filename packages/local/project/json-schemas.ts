@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { manifest } from "../../core/schema/manifest.ts";
 import { runManifest } from "../../core/schema/request.ts";
-import { configSchema } from "../../engine/config.ts";
+import { configSchema } from "../../engine/host/config.ts";
 
 /** What editors complete and check files with. Draft 7 is the newest that they all read. */
 export function jsonSchemas(): Record<"manifest" | "run" | "config", object> {

@@ -1,9 +1,9 @@
 import { existsSync, statSync } from "node:fs";
 import path from "node:path";
-import { invalid } from "../../core/errors.ts";
-import { isObject } from "../../core/json.ts";
-import { type Config, configSchema } from "../../engine/config.ts";
-import type { Host } from "../../engine/host.ts";
+import { invalid } from "../../core/values/errors.ts";
+import { isObject } from "../../core/values/json.ts";
+import { type Config, configSchema } from "../../engine/host/config.ts";
+import type { Host } from "../../engine/host/host.ts";
 import { readAgents } from "./agents.ts";
 import { locate, type Origin, parseSource, readSource, type Source } from "./document.ts";
 import { loadEnv } from "./env.ts";

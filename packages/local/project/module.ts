@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { pathToFileURL } from "node:url";
-import { messageOf, StepwellError } from "../../core/errors.ts";
-import { isObject } from "../../core/json.ts";
-import type { UserModule } from "../../engine/host.ts";
+import { messageOf, StepwellError } from "../../core/values/errors.ts";
+import { isObject } from "../../core/values/json.ts";
+import type { UserModule } from "../../engine/host/host.ts";
 import { shortPath } from "./text.ts";
 
 const SHAPES: Record<keyof UserModule, [string, (value: unknown) => boolean]> = {

@@ -1,5 +1,5 @@
 import { CST, type ErrorCode, isAlias, isCollection, isNode, isPair, isScalar, Lexer, type YAMLError } from "yaml";
-import { LIMITS } from "../../core/limits.ts";
+import { LIMITS } from "../../core/values/limits.ts";
 
 /** Something wrong with a file's text, at a character offset. */
 export type Slip = { offset: number; message: string };

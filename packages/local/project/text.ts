@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import path from "node:path";
-import { messageOf, StepwellError } from "../../core/errors.ts";
-import { LIMITS } from "../../core/limits.ts";
+import { messageOf, StepwellError } from "../../core/values/errors.ts";
+import { LIMITS } from "../../core/values/limits.ts";
 
 /** A path as short as it can be written from the working folder. */
 export function shortPath(file: string): string {

@@ -31,7 +31,7 @@ const SERVERS = {
   /** Stepwell gives the SDK a lighter transport. This shows how much of its figure is owed to that. */
   async lean() {
     const { createJiti } = await import("jiti");
-    const { Client } = await createJiti(import.meta.url).import("../../../packages/engine/models/client.ts");
+    const { Client } = await createJiti(import.meta.url).import("../../../packages/engine/models/wire/client.ts");
     const askLeanly = asker(modelUrl, Client);
     return serve((steps) => loop(steps, askLeanly));
   },

@@ -1,8 +1,8 @@
-import { failure } from "../../errors.ts";
-import { DEFAULTS } from "../../limits.ts";
-import type { Stop } from "../../run.ts";
-import type { ModelResult } from "../../settle.ts";
-import { done, failed, type Progress } from "../step.ts";
+import type { ModelResult } from "../../record/results.ts";
+import type { Stop } from "../../record/run.ts";
+import { done, failed, type Progress } from "../../record/step.ts";
+import { failure } from "../../values/errors.ts";
+import { DEFAULTS } from "../../values/limits.ts";
 import { ask } from "./ask.ts";
 import { beginTurn, pollTurn } from "./calls.ts";
 import { overspent } from "./contract.ts";

@@ -1,10 +1,10 @@
-import { type Failure, failure } from "../../errors.ts";
-import { DEFAULTS } from "../../limits.ts";
-import { modelOf } from "../../models.ts";
-import type { ModelJob, Stop } from "../../run.ts";
-import type { ModelResult } from "../../settle.ts";
-import { addWork, takeResult } from "../../tasks.ts";
-import { failed } from "../step.ts";
+import type { ModelResult } from "../../record/results.ts";
+import type { ModelJob, Stop } from "../../record/run.ts";
+import { failed } from "../../record/step.ts";
+import { addWork, takeResult } from "../../record/tasks.ts";
+import { modelOf } from "../../schema/models.ts";
+import { type Failure, failure } from "../../values/errors.ts";
+import { DEFAULTS } from "../../values/limits.ts";
 import { type PromptAt, type PromptState, spend, write } from "./state.ts";
 
 type Stage = ModelJob["stage"];

@@ -1,26 +1,25 @@
-import { requestApproval, takeDecision } from "../../approvals.ts";
-import { dismiss, pollChild, startChild } from "../../children.ts";
-import { stopInDoubt } from "../../doubts.ts";
-import { type Failure, failure } from "../../errors.ts";
-import type { ApprovalNeed, Proposal, Question } from "../../inputs.ts";
-import { asText, type Json, type JsonObject } from "../../json.ts";
-import { mask } from "../../mask.ts";
-import { type Decision, isOwnFault, type Stop } from "../../run.ts";
-import type { WorkResult } from "../../settle.ts";
-import { addWork, takeResult } from "../../tasks.ts";
-import { hasRoom } from "../../tree-limits.ts";
-import type { Slot } from "../../values.ts";
-import type { At } from "../step.ts";
+import { requestApproval, takeDecision } from "../../record/approvals.ts";
+import { dismiss, pollChild, startChild } from "../../record/children.ts";
+import { stopInDoubt } from "../../record/doubts.ts";
+import type { OfCall } from "../../record/events.ts";
+import type { ApprovalNeed, Question } from "../../record/inputs.ts";
+import type { Call, WorkResult } from "../../record/results.ts";
+import { type Decision, isOwnFault, type Stop } from "../../record/run.ts";
+import type { At } from "../../record/step.ts";
+import { addWork, takeResult } from "../../record/tasks.ts";
+import { hasRoom } from "../../record/tree-limits.ts";
+import { type Failure, failure } from "../../values/errors.ts";
+import { asText, type Json, type JsonObject } from "../../values/json.ts";
+import { mask } from "../../values/mask.ts";
+import type { Slot } from "../../values/slots.ts";
 import { type CallState, type PromptState, spend, type Turn, write } from "./state.ts";
-
-export type Call = Omit<Proposal, "input"> & { input: Slot };
 
 const isRead = ({ verdict }: Call): boolean => verdict.do === "run" && verdict.effect === "read";
 
-const named = ({ id, name }: Call): JsonObject => ({ toolCallId: id, toolName: name });
+const named = ({ id, name }: Call): OfCall => ({ toolCallId: id, toolName: name });
 
 export const maskFieldsOf = ({ decisions = [] }: Call): string[] =>
-  decisions.flatMap(({ maskFields = [] }) => maskFields as string[]);
+  decisions.flatMap(({ maskFields = [] }) => maskFields);
 
 /** For a result that no tool's task has masked: an operator's, a client's or another agent's. */
 export const maskResult = (call: Call, output: Json): Json => mask(output, maskFieldsOf(call));

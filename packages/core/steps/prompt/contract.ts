@@ -1,10 +1,10 @@
-import { failure } from "../../errors.ts";
-import { parseExpression } from "../../expression.ts";
-import { asText, type Json } from "../../json.ts";
-import { lookupIn } from "../../paths.ts";
-import type { Stop } from "../../run.ts";
+import type { Stop } from "../../record/run.ts";
 import type { Contract, Match } from "../../schema/governance.ts";
-import type { Slot } from "../../values.ts";
+import { failure } from "../../values/errors.ts";
+import { parseExpression } from "../../values/expression.ts";
+import { asText, type Json } from "../../values/json.ts";
+import { lookupIn } from "../../values/paths.ts";
+import type { Slot } from "../../values/slots.ts";
 import type { PromptAt, PromptState } from "./state.ts";
 
 type Violation = { kind: "input" | "output" | "latency" | "cost" | "tools" | "custom"; message: string };

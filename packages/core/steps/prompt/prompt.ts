@@ -1,9 +1,9 @@
-import { manifestOf, pollChild, startChild } from "../../children.ts";
-import { openingMessages, requestText } from "../../opening.ts";
-import type { Stop } from "../../run.ts";
+import { manifestOf, pollChild, startChild } from "../../record/children.ts";
+import type { Stop } from "../../record/run.ts";
+import { done, type Progress, type StepType } from "../../record/step.ts";
 import type { Contract } from "../../schema/governance.ts";
 import type { PromptStep } from "../../schema/manifest.ts";
-import { done, type Progress, type StepType } from "../step.ts";
+import { openingMessages, requestText } from "../../schema/opening.ts";
 import { pollAnswer } from "./answer.ts";
 import { abandonTurn } from "./calls.ts";
 import { judge, judgeInput } from "./contract.ts";

@@ -1,8 +1,8 @@
-import { failure } from "../../errors.ts";
-import type { JsonObject } from "../../json.ts";
-import type { Stop } from "../../run.ts";
+import type { Stop } from "../../record/run.ts";
+import { done, type Progress } from "../../record/step.ts";
 import { type OuterLoop, STAGES, type Stage } from "../../schema/governance.ts";
-import { done, type Progress } from "../step.ts";
+import { failure } from "../../values/errors.ts";
+import type { JsonObject } from "../../values/json.ts";
 import { pollAnswer } from "./answer.ts";
 import { ask } from "./ask.ts";
 import { type Outer, type PromptAt, type PromptState, write } from "./state.ts";

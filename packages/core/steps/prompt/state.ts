@@ -1,9 +1,9 @@
-import type { ModelJob } from "../../run.ts";
+import type { ModelJob } from "../../record/run.ts";
+import type { At } from "../../record/step.ts";
+import type { Entry } from "../../record/transcript.ts";
 import type { Stage } from "../../schema/governance.ts";
 import type { PromptStep } from "../../schema/manifest.ts";
-import type { Entry } from "../../transcript.ts";
-import type { List, Ref, Slot } from "../../values.ts";
-import type { At } from "../step.ts";
+import type { List, Ref, Slot } from "../../values/slots.ts";
 
 export type PromptAt = At<PromptStep>;
 

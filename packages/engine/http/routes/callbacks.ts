@@ -1,10 +1,10 @@
 import * as z from "zod";
-import { attemptsPartition } from "../../callbacks/attempts.ts";
+import { type CallbackAttempt, callbackAttempt } from "../../callbacks/attempts.ts";
 import { resendCallback } from "../../callbacks/resend.ts";
+import { attemptsPartition } from "../../runs/delete.ts";
 import { callbackSecrets, rotateCallbackSecret } from "../../tenants/tenants.ts";
-import { pageOf, paging } from "../paging.ts";
-import { type Call, idempotencyKeyOf, keyed, ONCE, type Route, route } from "../route.ts";
-import { type CallbackAttempt, callbackAttempt } from "../views.ts";
+import { pageOf, paging } from "../api/paging.ts";
+import { type Call, idempotencyKeyOf, keyed, ONCE, type Route, route } from "../api/route.ts";
 import { cursorFrom } from "./events.ts";
 import { runOf } from "./runs.ts";
 

@@ -1,22 +1,22 @@
 import * as z from "zod";
-import { type Cursor, formatCursor, parseCursor, START } from "../../../core/cursor.ts";
-import { StepwellError } from "../../../core/errors.ts";
-import { own } from "../../../core/json.ts";
-import { LIMITS } from "../../../core/limits.ts";
-import type { Node } from "../../../core/program.ts";
-import { isActive, type Run } from "../../../core/run.ts";
+import { isActive, type Run } from "../../../core/record/run.ts";
+import type { Entry } from "../../../core/record/transcript.ts";
 import { json } from "../../../core/schema/fields.ts";
 import type { PromptStep } from "../../../core/schema/manifest.ts";
 import { message } from "../../../core/schema/messages.ts";
-import type { Entry } from "../../../core/transcript.ts";
-import { eventAt, eventsAfter, showEvent } from "../../runs/events.ts";
-import type { Watch } from "../../store/changes.ts";
+import type { Node } from "../../../core/schema/program.ts";
+import { type Cursor, formatCursor, parseCursor, START } from "../../../core/values/cursor.ts";
+import { StepwellError } from "../../../core/values/errors.ts";
+import { own } from "../../../core/values/json.ts";
+import { LIMITS } from "../../../core/values/limits.ts";
+import { readTranscript } from "../../runs/transcript.ts";
+import { eventAt, eventsAfter, showEvent } from "../../runs/views/events.ts";
+import { type RunEvent, runEvent } from "../../runs/views/shapes.ts";
 import { LogReader } from "../../store/log.ts";
 import { loadRun, runNotFound } from "../../store/records.ts";
-import { readTranscript } from "../../transcript.ts";
-import { type Call, type Route, route } from "../route.ts";
-import { streamed } from "../streaming.ts";
-import { type RunEvent, runEvent } from "../views.ts";
+import { type Watch, watchRun } from "../../store/watch.ts";
+import { type Call, type Route, route } from "../api/route.ts";
+import { streamed } from "../api/streaming.ts";
 import { keyOf, POLL_MS, runOf } from "./runs.ts";
 
 const KEEP_ALIVE_MS = 15_000;
@@ -79,7 +79,7 @@ export const eventRoutes: Route[] = [
       const after = cursorFrom(context.req.header("last-event-id") || query.after);
       const run = await runOf(call);
       if (context.req.header("accept")?.includes("text/event-stream")) {
-        const watch = engine.changes.watch(engine, keyOf(call));
+        const watch = watchRun(engine, keyOf(call));
         return streamed(call, "text/event-stream", follow(call, watch, run, after), watch.close);
       }
       const events: RunEvent[] = [];

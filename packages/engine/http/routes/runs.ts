@@ -1,26 +1,27 @@
 import * as z from "zod";
-import { invalid, StepwellError } from "../../../core/errors.ts";
-import { isObject } from "../../../core/json.ts";
-import { LIMITS } from "../../../core/limits.ts";
-import { isActive, isBusy, type Run } from "../../../core/run.ts";
+import { isActive, isBusy, type Run } from "../../../core/record/run.ts";
 import { json, name } from "../../../core/schema/fields.ts";
 import { type Bounds, checkShape } from "../../../core/schema/parse.ts";
 import { resumeRequest, runRequest } from "../../../core/schema/request.ts";
+import { invalid, StepwellError } from "../../../core/values/errors.ts";
+import { isObject } from "../../../core/values/json.ts";
+import { LIMITS } from "../../../core/values/limits.ts";
+import { admitSubmission } from "../../admission/rate-limit.ts";
 import { send } from "../../runs/apply.ts";
 import { approvalValue, decideApproval } from "../../runs/decide.ts";
 import { deleteRun } from "../../runs/delete.ts";
-import { listRuns } from "../../runs/list.ts";
-import { resultJson } from "../../runs/result.ts";
 import { resumeRun } from "../../runs/resume.ts";
-import { submitOnce } from "../../runs/submit.ts";
-import { showRun } from "../../runs/view.ts";
+import { listRuns } from "../../runs/views/list.ts";
+import { resultJson } from "../../runs/views/result.ts";
+import { type RunView, runResult, runView, status, stopReason } from "../../runs/views/shapes.ts";
+import { showRun } from "../../runs/views/view.ts";
 import { LogReader } from "../../store/log.ts";
 import { loadRun, type RunKey, requireRun, runNotFound } from "../../store/records.ts";
-import { admitSubmission } from "../../tenants/rate-limit.ts";
-import { paging, wrapPosition } from "../paging.ts";
-import { type Call, idempotencyKeyOf, ONCE, type Route, route } from "../route.ts";
-import { streamed } from "../streaming.ts";
-import { type RunView, runResult, runView, status, stopReason } from "../views.ts";
+import { watchRun } from "../../store/watch.ts";
+import { submitOnce } from "../../submit/submit.ts";
+import { paging, wrapPosition } from "../api/paging.ts";
+import { type Call, idempotencyKeyOf, ONCE, type Route, route } from "../api/route.ts";
+import { streamed } from "../api/streaming.ts";
 
 /** How often a waiting request looks for the commits of other processes. */
 export const POLL_MS = 250;
@@ -59,7 +60,7 @@ async function waitForStop(
   goesOn = (run: Run): boolean => isActive(run.status),
 ): Promise<Run | undefined> {
   const end = engine.clock.now() + Math.min(seconds * 1000, options.maxWaitMs ?? 60_000);
-  const watch = engine.changes.watch(engine, key);
+  const watch = watchRun(engine, key);
   try {
     let run = await loadRun(engine.table, key);
     for (let left = end - engine.clock.now(); run && goesOn(run) && left > 0; left = end - engine.clock.now()) {

@@ -1,17 +1,16 @@
 import * as z from "zod";
-import { allSteps, isBare } from "../../../core/bind.ts";
-import { nameIssues } from "../../../core/check-names.ts";
-import { describeIssues } from "../../../core/errors.ts";
+import { allSteps, isBare } from "../../../core/schema/bind.ts";
+import { nameIssues } from "../../../core/schema/check-names.ts";
 import { identifier, json, name } from "../../../core/schema/fields.ts";
+import { describeIssues } from "../../../core/values/errors.ts";
+import { addCredit } from "../../admission/credit.ts";
 import { balanceOf } from "../../billing/balance.ts";
-import { addCredit } from "../../billing/credit.ts";
 import { CONFLICT, untilWritten } from "../../store/documents.ts";
-import { type ApiKey, listKeys, mintKey, revokeKey } from "../../tenants/keys.ts";
+import { type ApiKey, type KeyView, keyView, listKeys, mintKey, revokeKey } from "../../tenants/keys.ts";
 import { createTenant, grantsOf, loadTenant, requireTenant, type Tenant, updateTenant } from "../../tenants/tenants.ts";
 import { releaseFor } from "../../triggers/held.ts";
-import { paging, wrapPosition } from "../paging.ts";
-import { type Route, route } from "../route.ts";
-import { type KeyView, keyView } from "../views.ts";
+import { paging, wrapPosition } from "../api/paging.ts";
+import { type Route, route } from "../api/route.ts";
 
 const showKey = (key: ApiKey): KeyView => ({ ...key, createdAt: new Date(key.createdAt).toISOString() });
 

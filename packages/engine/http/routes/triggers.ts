@@ -1,18 +1,24 @@
 import * as z from "zod";
-import { StepwellError } from "../../../core/errors.ts";
-import { own } from "../../../core/json.ts";
 import { json, modelReference } from "../../../core/schema/fields.ts";
 import { overrides } from "../../../core/schema/request.ts";
-import type { TriggerConfig } from "../../config.ts";
-import { prepare } from "../../prepare.ts";
+import { StepwellError } from "../../../core/values/errors.ts";
+import { own } from "../../../core/values/json.ts";
+import type { TriggerConfig } from "../../host/config.ts";
+import { prepare } from "../../submit/prepare.ts";
 import { tenantExists } from "../../tenants/tenants.ts";
-import { deliveriesPartition, tenantOf } from "../../triggers/deliveries.ts";
+import {
+  type Delivery,
+  deliveriesPartition,
+  delivery,
+  type TriggerView,
+  tenantOf,
+  triggerView,
+} from "../../triggers/deliveries.ts";
 import { matchTrigger } from "../../triggers/match.ts";
 import { receive, triggerNotFound } from "../../triggers/receive.ts";
 import { problemOf } from "../../triggers/start.ts";
-import { pageOf, paging } from "../paging.ts";
-import { type Call, type Route, route } from "../route.ts";
-import { type Delivery, delivery, type TriggerView, triggerView } from "../views.ts";
+import { pageOf, paging } from "../api/paging.ts";
+import { type Call, type Route, route } from "../api/route.ts";
 
 /** Nobody can act as a tenant that does not exist, so the admin sees its triggers. */
 const maySee = async ({ engine, caller }: Call, trigger: TriggerConfig): Promise<boolean> =>

@@ -1,7 +1,6 @@
 import * as z from "zod";
-import { statement, statementCsv, usageOf } from "../../billing/statements.ts";
-import { type Route, route } from "../route.ts";
-import { statementRow, usageView } from "../views.ts";
+import { statement, statementCsv, statementRow, usageOf, usageView } from "../../billing/statements.ts";
+import { type Route, route } from "../api/route.ts";
 
 const day = z.iso.date("Write a day as YYYY-MM-DD").optional();
 

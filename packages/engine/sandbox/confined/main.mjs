@@ -3,7 +3,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { runInNewContext } from "node:vm";
 
-/** @type {import("../../ports.ts").CodeRequest & { interpreter: string }} */
+/** @type {import("../../host/ports.ts").CodeRequest & { interpreter: string }} */
 const request = JSON.parse(readFileSync(0, "utf8"));
 const { language, timeoutMs, memoryMb, maxOutputBytes } = request;
 

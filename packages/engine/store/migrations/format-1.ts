@@ -1,5 +1,5 @@
-import { callIdOf } from "../../../core/doubts.ts";
-import type { Run, Stop } from "../../../core/run.ts";
+import { callIdOf } from "../../../core/record/doubts.ts";
+import type { Run, Stop } from "../../../core/record/run.ts";
 
 /** Format 1 named a call in doubt by its run and its task. */
 function nameCall(stop: Stop | undefined): string | undefined {
@@ -17,6 +17,8 @@ export function fromFormat1(run: Run): void {
     // Whether it has made calls was not kept.
     child.acted = true;
   }
+  // The runs that waited for credit were listed by their ids.
+  run.bill.starved &&= run.runId;
   // A request that may have gone out once must go out again under the same key.
   run.numbersKeys = true;
   // How many callbacks it owed was not kept, so until it has caught up it shows no fewer than one.

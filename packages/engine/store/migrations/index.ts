@@ -1,5 +1,5 @@
-import { StepwellError } from "../../../core/errors.ts";
-import { FORMAT, type Run } from "../../../core/run.ts";
+import { FORMAT, type Run } from "../../../core/record/run.ts";
+import { StepwellError } from "../../../core/values/errors.ts";
 import { fromFormat1 } from "./format-1.ts";
 
 /** By the format that each reads, from 1. */

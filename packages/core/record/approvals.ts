@@ -1,0 +1,108 @@
+import { nodeAt } from "../schema/program.ts";
+import { byteLength, type JsonObject } from "../values/json.ts";
+import { LIMITS } from "../values/limits.ts";
+import { type Slot, sizeOf, type Values } from "../values/slots.ts";
+import type { Change } from "./change.ts";
+import type { Decision, Owner, Run, Wait } from "./run.ts";
+
+/** An approval's id is the way to it: the children to go through, then the wait. */
+export const approvalId = (route: number[]): string => `apr_${route.join("_")}`;
+
+export const approvalRoute = (id: string): number[] | undefined =>
+  /^apr(_[1-9]\d{0,9})+$/.test(id) ? id.split("_").slice(1).map(Number) : undefined;
+
+export const openWaits = (run: Run): Wait[] => (run.stop ? [] : run.waits.filter((wait) => !wait.decision));
+
+/** The end of the year 9999. A later deadline has no ISO date. */
+const LAST_DATE_MS = 253_402_300_799_000;
+
+/** `shown` is what the person who decides will see. */
+export function requestApproval(
+  change: Change,
+  owner: Owner,
+  details: JsonObject,
+  shown: Record<string, Slot>,
+  timeoutMs?: number,
+): number {
+  const id = change.nextId();
+  const deadline = timeoutMs === undefined ? undefined : Math.min(change.now + timeoutMs, LAST_DATE_MS);
+  const request = {
+    id: approvalId([id]),
+    runId: change.run.runId,
+    stepId: nodeAt(change.plan.program, owner.step).step.id,
+    ...details,
+    requestedAt: new Date(change.now).toISOString(),
+    expiresAt: deadline === undefined ? undefined : new Date(deadline).toISOString(),
+  };
+  change.run.waits.push({
+    id,
+    owner,
+    deadline,
+    request: { fields: { request: change.values.put(request), ...shown } },
+  });
+  change.emit("approval.requested", owner, { ...request, approvalId: request.id }, shown);
+  return id;
+}
+
+export function decide(change: Change, wait: Wait, answer: Omit<Decision, "respondedAt">): void {
+  const decision: Decision = { ...answer, respondedAt: new Date(change.now).toISOString() };
+  const { response, ...rest } = decision;
+  wait.decision = change.values.put(decision);
+  const data = { approvalId: approvalId([wait.id]), ...rest, hasResponse: response !== undefined };
+  change.emit("approval.resolved", wait.owner, data, {
+    response: response === undefined ? undefined : change.values.put(response),
+  });
+}
+
+export function expireApprovals(change: Change): void {
+  for (const wait of openWaits(change.run)) {
+    if (wait.deadline !== undefined && wait.deadline <= change.now)
+      decide(change, wait, { approved: false, expired: true });
+  }
+}
+
+export function dropWait(run: Run, id: number): void {
+  run.waits = run.waits.filter((wait) => wait.id !== id);
+}
+
+/** Gives a decision to the wait's owner, once. */
+export function takeDecision({ run, values }: Change, id: number): Decision | undefined {
+  const decision = run.waits.find((wait) => wait.id === id)?.decision;
+  if (!decision) return undefined;
+  dropWait(run, id);
+  return values.get(decision);
+}
+
+/** How large one value of an approval may be, and all of them together. `omitted` names those that are left out. */
+export type Shown = { eachBytes: number; allBytes: number };
+
+const SHOWN: Shown = { eachBytes: LIMITS.shownValueBytes, allBytes: LIMITS.requestBytes };
+
+/** The values of an approval that can be large. */
+export const APPROVAL_VALUES = ["prompt", "input", "details"];
+
+/** The run's own open approvals, then those of its children. */
+export function pendingApprovals(values: Values, run: Run, { eachBytes, allBytes }: Shown = SHOWN): JsonObject[] {
+  let left = allBytes;
+  const trim = <T>(fields: Record<string, T>, size: (value: T) => number): [Record<string, T>, string[]] => {
+    const omitted = APPROVAL_VALUES.filter((name) => {
+      const bytes = fields[name] === undefined ? 0 : size(fields[name]);
+      if (bytes > Math.min(eachBytes, left)) return true;
+      left -= bytes;
+      return false;
+    });
+    return [Object.fromEntries(Object.entries(fields).filter(([name]) => !omitted.includes(name))), omitted];
+  };
+  const noting = (approval: JsonObject, names: string[]): JsonObject =>
+    names.length ? { ...approval, omitted: [...((approval.omitted ?? []) as string[]), ...names] } : approval;
+
+  const trimmed = openWaits(run).map(({ request }) => trim("fields" in request ? request.fields : {}, sizeOf));
+  const requests = values.getAll(trimmed.map(([fields]) => ({ fields }))) as JsonObject[];
+  const below = values.getAll(run.stop ? [] : run.children.flatMap((child) => child.approvals ?? [])) as JsonObject[][];
+  return [
+    ...requests.map(({ request, ...shown }, at) =>
+      noting({ ...(request as JsonObject), ...shown }, trimmed[at]?.[1] ?? []),
+    ),
+    ...below.flat().map((approval) => noting(...trim(approval, byteLength))),
+  ];
+}

@@ -1,0 +1,155 @@
+import type { Failure } from "../values/errors.ts";
+import type { Json } from "../values/json.ts";
+import type { Slot } from "../values/slots.ts";
+import type { Meter, Usage } from "../values/usage.ts";
+import type { Owner, Status, StopReason } from "./run.ts";
+
+/** Only the types matter. `S` names the values that lie in the log, which readers see loaded beside the data. */
+const event = <D extends object = Record<never, never>, S extends string = never>(): { data?: D; slots?: S } => ({});
+
+type Stopped = { stopReason: StopReason; error?: Failure; usage: Meter; reason?: string; kind?: string };
+type Started = { manifestId?: string; startStepIndex: number; messages?: { count: number } };
+type Begun = { parentFrameId?: number; iteration?: number };
+type Iteration = { iteration: number; sourceIndex: number };
+export type OfCall = { toolCallId: string; toolName: string };
+export type Ruling = { effect: string; ruleId?: string; reason?: string; maskFields?: string[] };
+type Child = { childRunId: string };
+type ChildEnded = Child & { status: Status; stopReason: StopReason; hasOutput: boolean; artifactCount: number };
+
+/** One attempt at a task. Each kind of task fills in its own line. */
+export type Attempt = {
+  taskId: number;
+  attempt: number;
+} & Partial<
+  OfCall & { provider: string; model: string; purpose: string } & { method: string; maximumAttempts: number } & {
+    language: string;
+    timeoutMs: number;
+    sandbox: string;
+  }
+>;
+
+/** What a worker says of a result, beside the result. */
+export type Details = Partial<{
+  status: number;
+  hasOutput: boolean;
+  exitCode: number;
+  succeeded: boolean;
+  artifactCount: number;
+  rejected: boolean;
+}>;
+
+type Retry = Partial<Attempt> & {
+  reason: string;
+  error?: Failure;
+  nextAttempt?: number;
+  delayMs?: number;
+  status?: Json;
+};
+type Ended = Partial<Attempt> & Details & { failed: boolean; errorCode?: string; error?: Failure };
+
+export type Asked = {
+  id: string;
+  approvalId: string;
+  runId: string;
+  stepId: string;
+  requestedAt: string;
+  expiresAt?: string;
+};
+
+type Decided = {
+  approvalId: string;
+  approved: boolean;
+  respondedAt: string;
+  hasResponse: boolean;
+  decidedBy?: string;
+  keyId?: string;
+  expired?: boolean;
+};
+
+/** Every event that a run's log can hold. */
+const EVENTS = {
+  "run.started": event<Started>(),
+  "run.resumed": event<Started>(),
+  "run.suspended": event<Stopped, "output">(),
+  "run.completed": event<Stopped, "output">(),
+  "run.failed": event<Stopped, "output">(),
+  "run.cancelled": event<Stopped, "output">(),
+  "step.started": event<Begun>(),
+  "step.skipped": event<Begun>(),
+  "step.completed": event<Record<never, never>, "output">(),
+  "step.failed": event<{ error: Failure; handled: boolean }, "output">(),
+  "checkpoint.saved": event<{ checkpointId: string; nextStepIndex?: number }>(),
+  "model.started": event<Attempt>(),
+  "model.completed": event<{ taskId: number; finishReason: string; usage: Usage }, "text">(),
+  "model.failed": event<Ended, "output">(),
+  "model.usage": event<{ usage: Usage; maxTotalTokens?: number; consumedTokens?: number }>(),
+  "model.retry": event<Retry>(),
+  "model.text.delta": event<{ taskId: number }, "delta">(),
+  "model.reasoning.delta": event<{ taskId: number }, "delta">(),
+  "model.tool.requested": event<OfCall, "input">(),
+  "model.tool.started": event<Attempt>(),
+  "model.tool.retry": event<Retry>(),
+  "model.tool.completed": event<Ended, "output">(),
+  "policy.decision": event<OfCall & Ruling>(),
+  "approval.requested": event<Asked, "prompt" | "input">(),
+  "approval.resolved": event<Decided, "response">(),
+  "call.resolved": event<{
+    callId: string;
+    answer: "output" | "error" | "retry";
+    decidedBy?: string;
+    keyId?: string;
+  }>(),
+  "call.abandoned": event<{ callId: string }, "call">(),
+  "loop.iteration.started": event<Iteration>(),
+  "loop.iteration.skipped": event<Iteration>(),
+  "loop.iteration.completed": event<Iteration>(),
+  "loop.goal.met": event<{ iteration: number }>(),
+  "agent.loop.iteration": event<{ iteration: number; maxIterations: number }>(),
+  "agent.loop.stage": event<{ iteration: number; stage: string; score?: number }, "text">(),
+  "agent.loop.completed": event<{ iterations: number; finalScore?: number; success: boolean }>(),
+  "contract.fallback": event<{ agent: string; error?: Failure }>(),
+  "webhook.attempt.started": event<Attempt>(),
+  "webhook.attempt.completed": event<Ended, "output">(),
+  "webhook.retry.scheduled": event<Retry>(),
+  "code.execution.started": event<Attempt>(),
+  "code.execution.retry": event<Retry>(),
+  "code.execution.completed": event<Ended, "output">(),
+  "sub-run.started": event<
+    Child & { hasInlineManifest: boolean; hasManifestReference: boolean; mappedVariableCount: number } & Partial<OfCall>
+  >(),
+  "sub-run.completed": event<ChildEnded>(),
+  "sub-run.failed": event<ChildEnded>(),
+  "function.started": event<Attempt>(),
+  "function.retry": event<Retry>(),
+  "function.completed": event<Ended, "output">(),
+  "session.draft": event<{ modelCall?: boolean; toolCallId?: string }, "draft">(),
+  "session.event": event<Record<never, never>, "event">(),
+  "context.reduced": event<{
+    scope: "step" | "messages";
+    strategy: string;
+    bytesBefore?: number;
+    bytesAfter?: number;
+  }>(),
+  diagnostic: event<{ code: string; message?: string; limit?: number; outcome?: string; tools?: string[] }>(),
+};
+
+export type EventType = keyof typeof EVENTS;
+export type DataOf<T extends EventType> = NonNullable<(typeof EVENTS)[T]["data"]>;
+export type SlotsOf<T extends EventType, V = Slot> = { [name in NonNullable<(typeof EVENTS)[T]["slots"]>]?: V };
+
+export const EVENT_TYPES = Object.keys(EVENTS) as EventType[];
+
+type Fields<U> = U extends unknown ? keyof U : never;
+type FieldOf<U, K> = U extends unknown ? (K extends keyof U ? U[K] : never) : never;
+type AnyData = DataOf<EventType>;
+
+/** An event as the log holds it. A reader may ask any event for a field that some event has. */
+export type LoggedEvent = {
+  type: EventType;
+  owner?: Owner;
+  data?: { [K in Fields<AnyData>]?: FieldOf<AnyData, K> };
+  slots?: Record<string, Slot>;
+};
+
+/** An event that a worker adds to its result. The reducer stores its `values`. */
+export type Notice = { [T in EventType]: { type: T; data?: DataOf<T>; values?: SlotsOf<T, Json> } }[EventType];

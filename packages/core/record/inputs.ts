@@ -1,0 +1,155 @@
+import type { Part } from "../schema/messages.ts";
+import type { Overrides } from "../schema/request.ts";
+import type { Cursor } from "../values/cursor.ts";
+import type { Failure } from "../values/errors.ts";
+import type { Json, JsonObject } from "../values/json.ts";
+import type { Meter, Usage } from "../values/usage.ts";
+import type { Details, Notice, Ruling } from "./events.ts";
+import type { Allowance, Directive, Lease, Parent, Resolution, Status, StopReason, Tally } from "./run.ts";
+
+/** What the host decided about a tool call that the model proposed. */
+export type Verdict =
+  | { do: "run"; effect: "read" | "idempotent" | "irreversible"; timeoutMs: number; approval?: ApprovalNeed }
+  | { do: "delegate"; agent: string; approval?: ApprovalNeed }
+  /** The call does not run, and this goes back to the model. */
+  | { do: "answer"; output?: Json; error?: Failure }
+  /** No call of this turn runs, and the step stops. */
+  | { do: "stop"; reason: StopReason; error: Failure };
+
+export type ApprovalNeed = { reason?: string; timeoutMs?: number };
+
+/** `input` is already masked. `decisions` are the policy rules that applied. */
+export type Proposal = {
+  id: string;
+  name: string;
+  input: JsonObject;
+  masked?: boolean;
+  verdict: Verdict;
+  decisions?: Ruling[];
+};
+
+/** What a task may do beside giving its result. A `free` one called no model and no tool, and is not billed. */
+export type Extras = { notices?: Notice[]; sets?: JsonObject; free?: boolean };
+
+/**
+ * A tool has put a question to a person in place of a result. If they agree, the call runs again with their decision,
+ * or with `isResult`, their response is its result.
+ */
+export type Question = { reason?: string; details?: JsonObject; isResult?: boolean };
+
+export type Reply = Extras & {
+  content: Part[];
+  finishReason: string;
+  usage: Usage;
+  usageEstimated?: boolean;
+  model: string;
+  proposals?: Proposal[];
+  /** With a schema: the parsed answer, or why the text does not fit. */
+  parsed?: Json;
+  problem?: string;
+  /** The reply is a summary that stands for this many rounds of the transcript. */
+  summarized?: number;
+};
+
+export type Deltas = { kind: "text" | "reasoning"; text: string }[];
+
+/** Deltas that were committed together. Their number tells a repeat from new text. */
+export type Batch = { batch: number; deltas: Deltas };
+
+export type Outcome =
+  /** The task did not do its job. It costs nothing, and is tried again if the error and the policy allow. */
+  | { type: "failed"; error: Failure; retryAfterMs?: number }
+  /** An irreversible call was made, and nothing says what came of it. `cause` is a sentence. */
+  | { type: "unknown"; cause: string; idempotencyKey?: string }
+  /** `rest` holds the batches of deltas that are not known to be committed, and is missing when streaming is off. */
+  | { type: "reply"; reply: Reply; rest?: Batch[] }
+  /** A tool, webhook or code step ran. `details` go into its event. A tool's result that `ends` is its step's output. */
+  | ({
+      type: "result";
+      output?: Json;
+      error?: Failure;
+      details?: Details;
+      ends?: boolean;
+      question?: Question;
+    } & Extras)
+  /** The session has the log up to `mark`. With an `error` or an `answer`, the run goes no further. */
+  | {
+      type: "recorded";
+      mark: number;
+      memo?: JsonObject;
+      events?: JsonObject[];
+      sets?: JsonObject;
+      error?: Failure;
+      answer?: Json;
+    }
+  /** Another turn has the session. */
+  | { type: "queued"; mark: number }
+  /** A report or a directive has arrived, up to this version or serial. */
+  | { type: "told"; mark: number }
+  /** `done` callbacks are done with, up to `sent`. The next one has failed `failures` times. */
+  | { type: "called"; sent: Cursor; done: number; failures: number; retryAfterMs?: number };
+
+/** `roomMs` is how long the driver can still wait for one task. A `holder` has a live conversation's connection. */
+export type Claimant = Omit<Lease, "until"> & { roomMs: number; holder?: boolean };
+
+export type Report = {
+  child: number;
+  version: number;
+  serial: number;
+  status: Status;
+  stopReason?: StopReason;
+  error?: Failure;
+  output?: Json;
+  usage: Meter;
+  tally: Tally;
+  acted?: boolean;
+  approvals: JsonObject[];
+  doubts?: string[];
+};
+
+/** A directive with its resolution loaded, since a slot means nothing in another run's log. */
+export type Order = Omit<Directive, "resolution"> & { resolution?: Resolution };
+
+export type Start = {
+  type: "start";
+  tenant: string;
+  runId: string;
+  uid: string;
+  manifestHash: string;
+  requestHash?: string;
+  variables: Overrides;
+  budget?: Allowance;
+  /** A child begins with what is left of its parent's time. */
+  deadline?: number;
+  stepMicroUsd: number;
+  prepaid: boolean;
+  parent?: Pick<Parent, "runId" | "uid" | "child" | "depth" | "root" | "width" | "spent">;
+  order?: Order;
+};
+
+/** Everything that can change a run. Applying one twice does no more than applying it once. */
+export type Input =
+  | Start
+  /** `retried`: the driver's last invocation failed, so whatever it leased is lost. */
+  | { type: "claim"; by: Claimant; retried?: boolean }
+  | ({ type: "progress"; token: string } & Batch)
+  /** The worker has been waiting its turn, so the task's time begins anew. */
+  | { type: "renew"; token: string }
+  /** With `next`, the same commit claims the driver's next model call. */
+  | { type: "settle"; token: string; outcome: Outcome; next?: Claimant }
+  | { type: "decide"; wait: number; approved: boolean; response?: Json; decidedBy?: string; keyId?: string }
+  | { type: "cancel" }
+  /** The run cannot be moved on, and trying again would not help. */
+  | { type: "fault"; error: Failure }
+  /** `attempt` is the one that the caller saw. `hash` stands for what it asks, and `key` for its Idempotency-Key. */
+  | { type: "resume"; attempt: number; budget?: Allowance; resolution?: Resolution; hash: string; key?: string }
+  /** A callback sent by hand has arrived. If it was the next one owed, `passed` says how far that brings them. */
+  | { type: "resent"; passed?: { sent: Cursor; done: number } }
+  | { type: "report"; uid: string; report: Report }
+  | { type: "direct"; order: Order }
+  /** Fires due timers. `gone` are the tokens of leases whose holders are known to be dead. */
+  | { type: "tick"; gone?: string[] }
+  /** There may be credit now, or the session may be free. */
+  | { type: "wake" }
+  /** With `version`, only a run that has not changed since. */
+  | { type: "delete"; version?: number };

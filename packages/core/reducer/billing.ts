@@ -1,0 +1,68 @@
+import type { Change } from "../record/change.ts";
+import { leasedWork, wantedWork } from "../record/tasks.ts";
+import type { Node } from "../schema/program.ts";
+import { emptyMeter, type Meter } from "../values/usage.ts";
+
+/**
+ * What the caller knows of the tenant's account. "busy" says that other runs keep winning the race for it, so the
+ * posting is left for a later commit rather than holding this one up.
+ */
+export type Funds = { freeMicroUsd: number } | "busy" | undefined;
+
+/** A change to the tenant's ledger. It is written in the same transaction as the record, so it counts exactly once. */
+export type Posting = {
+  used: Meter;
+  chargedMicroUsd: number;
+  /** Prepaid runs only: by how much the run's reservation grows or shrinks. */
+  heldMicroUsd?: number;
+  /** Set when the run joins or leaves the list of those that wait for credit. */
+  waiter?: { place: string; joins: boolean };
+};
+
+const takesOneTask = ({ step }: Node): boolean =>
+  step.type === "prompt" ? !step.tools && !step.agents && !step.loop : step.type !== "loop";
+
+/**
+ * Slices grow with the run, so that a long run seldom writes the balance, and shrink with the balance, so that runs share
+ * it. A short run whose length is plain to see takes no more than that, since what it holds can keep another waiting.
+ */
+function sliceOf({ run: { settled }, plan: { program } }: Change, affordable: number): number {
+  const { nodes } = program;
+  const least = nodes.length < 8 && nodes.every(takesOneTask) ? nodes.length : 8;
+  return Math.min(Math.max(least, settled), 256, Math.ceil(affordable / 4));
+}
+
+/** Sorts by arrival, and after the bare run ids that are the places of format 1. */
+const placeInLine = ({ now, run }: Change): string => `~${String(now).padStart(14, "0")}#${run.runId}`;
+
+/**
+ * Posts when the run has no work of its own left, and when a prepaid run needs more than it holds.
+ * A starved run asks again only when it is woken, or has just used its last step.
+ */
+export function post(change: Change, funds: Funds, woken: boolean): Posting | "needs funds" | undefined {
+  const { run } = change;
+  const { bill } = run;
+  const { held, unposted, stepMicroUsd, starved } = bill;
+  const pending = leasedWork(run).length + wantedWork(run).length;
+  const left = (held ?? 0) - unposted.steps;
+  const asks = held !== undefined && pending > left && (!starved || woken || (left === 0 && unposted.steps > 0));
+  const closes = pending === 0 && (unposted.steps > 0 || (held ?? 0) > 0 || starved !== undefined);
+  if (!asks && !closes) return undefined;
+  if (funds === "busy") {
+    change.unfinished = true;
+    return undefined;
+  }
+
+  const posting: Posting = { used: unposted, chargedMicroUsd: unposted.steps * stepMicroUsd };
+  if (held !== undefined) {
+    if (!funds) return "needs funds";
+    const affordable = Math.floor(funds.freeMicroUsd / stepMicroUsd);
+    bill.held = closes ? 0 : left + Math.min(affordable, Math.max(pending - left, sliceOf(change, affordable)));
+    bill.starved = pending > bill.held ? (starved ?? placeInLine(change)) : undefined;
+    posting.heldMicroUsd = (bill.held - held) * stepMicroUsd;
+    if (starved !== bill.starved) posting.waiter = { place: starved ?? bill.starved ?? "", joins: !starved };
+    if (bill.held === held && !unposted.steps && !posting.waiter) return undefined;
+  }
+  bill.unposted = emptyMeter();
+  return posting;
+}

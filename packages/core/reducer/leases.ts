@@ -1,0 +1,50 @@
+import type { Change } from "../record/change.ts";
+import { isIrreversible, markInDoubt } from "../record/doubts.ts";
+import type { Claimant } from "../record/inputs.ts";
+import type { Task } from "../record/run.ts";
+import { isWork, openTasks } from "../record/tasks.ts";
+import { failure } from "../values/errors.ts";
+import { isReadyForHolder } from "./live.ts";
+import { giveUp } from "./settle.ts";
+import { announceAttempt, announceRetry } from "./task-events.ts";
+
+/** How long a lease outlasts its task's time-out: room for a cold start and for the commit. */
+export const LEASE_MARGIN_MS = 20_000;
+
+/** A task that kills its process is given up after this many tries. */
+export const MAX_LOST = 5;
+
+export const leaseEnd = ({ timeoutMs }: Task, now: number): number => now + timeoutMs + LEASE_MARGIN_MS;
+
+export function claim(change: Change, by: Claimant, accepts: (task: Task) => boolean = () => true): void {
+  const { run, now } = change;
+  if (run.tasks.some((task) => task.lease?.token === by.token)) return;
+  const task = openTasks(run).find((open) => (by.holder ? isReadyForHolder(open, now) : (open.notBefore ?? 0) <= now));
+  if (!task || !accepts(task) || task.timeoutMs + LEASE_MARGIN_MS > by.roomMs) return;
+  task.attempts += 1;
+  if (run.parent && (task.job.kind === "tool" || task.job.kind === "webhook")) run.acted = true;
+  task.lease = { token: by.token, until: leaseEnd(task, now), driver: by.driver, host: by.host };
+  delete task.notBefore;
+  delete task.batches;
+  if (isWork(task)) announceAttempt(change, task);
+}
+
+/** The holder is dead, late or disowned. From here on its token settles nothing. */
+export function loseLease(change: Change, task: Task, cause = "The worker was lost during the call."): void {
+  delete task.lease;
+  task.lost = (task.lost ?? 0) + 1;
+  if (!isWork(task)) {
+    if (task.lost >= MAX_LOST) task.notBefore = change.now + Math.min(task.lost, 60) * 60_000;
+  } else if (isIrreversible(change.plan, task)) {
+    markInDoubt(change, task, cause);
+  } else if (task.lost >= MAX_LOST) {
+    const message = `The worker was lost ${task.lost} times during this ${task.job.kind} call. Look in the step function's logs for a crash or a lack of memory, then resume the run.`;
+    giveUp(change, task, failure("ATTEMPTS_EXHAUSTED", message));
+  } else {
+    announceRetry(change, task, { ...failure("WORKER_LOST", "The worker was lost."), retryable: true }, 0);
+  }
+}
+
+export function loseLeases(change: Change, isLost: (lease: NonNullable<Task["lease"]>, task: Task) => boolean): void {
+  for (const task of change.run.tasks) if (task.lease && isLost(task.lease, task)) loseLease(change, task);
+}

@@ -1,0 +1,64 @@
+import type { Change } from "../record/change.ts";
+import type { Attempt, Details } from "../record/events.ts";
+import type { WorkTask } from "../record/tasks.ts";
+import type { CodeStep, PromptStep, WebhookStep } from "../schema/manifest.ts";
+import { labelOf, modelOf } from "../schema/models.ts";
+import { nodeAt } from "../schema/program.ts";
+import type { Failure } from "../values/errors.ts";
+import type { Slot } from "../values/slots.ts";
+
+const EVENTS = {
+  model: { started: "model.started", retry: "model.retry", ended: "model.failed" },
+  tool: { started: "model.tool.started", retry: "model.tool.retry", ended: "model.tool.completed" },
+  webhook: { started: "webhook.attempt.started", retry: "webhook.retry.scheduled", ended: "webhook.attempt.completed" },
+  function: { started: "function.started", retry: "function.retry", ended: "function.completed" },
+  code: { started: "code.execution.started", retry: "code.execution.retry", ended: "code.execution.completed" },
+} as const;
+
+function describe({ plan, values }: Change, { id, job, owner, attempts, timeoutMs }: WorkTask): Attempt {
+  const { step } = nodeAt(plan.program, owner.step);
+  const task = { taskId: id, attempt: attempts };
+  switch (job.kind) {
+    case "model": {
+      const model = modelOf(plan.program.manifest, step as PromptStep, job.fallback);
+      return Object.assign(task, labelOf(model, plan.settings.profiles), { purpose: job.stage });
+    }
+    case "tool": {
+      const call = values.get(job.call);
+      return { ...task, toolCallId: call.id, toolName: call.name };
+    }
+    case "webhook": {
+      const { method = "POST", retries = 0 } = step as WebhookStep;
+      return { ...task, method, maximumAttempts: retries + 1 };
+    }
+    case "function":
+      return task;
+    case "code":
+      return { ...task, language: (step as CodeStep).language, timeoutMs, sandbox: "step" };
+  }
+}
+
+export function announceAttempt(change: Change, task: WorkTask): void {
+  change.emit(EVENTS[task.job.kind].started, task.owner, describe(change, task));
+}
+
+export function announceRetry(change: Change, task: WorkTask, error: Failure, delayMs: number): void {
+  const retry = {
+    reason: "retryable-error",
+    nextAttempt: task.attempts + 1,
+    delayMs,
+    status: error.details?.status,
+    error,
+  };
+  change.emit(EVENTS[task.job.kind].retry, task.owner, { ...describe(change, task), ...retry });
+}
+
+export function announceEnd(
+  change: Change,
+  task: WorkTask,
+  end: { output?: Slot; error?: Failure; details?: Details },
+): void {
+  const { output, error, details } = end;
+  const data = { ...describe(change, task), ...details, failed: error !== undefined, errorCode: error?.code, error };
+  change.emit(EVENTS[task.job.kind].ended, task.owner, data, { output });
+}

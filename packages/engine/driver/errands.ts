@@ -1,0 +1,77 @@
+import pMap from "p-map";
+import { failureOf, isDelay } from "../../core/values/errors.ts";
+import { isObject, parseAnswer } from "../../core/values/json.ts";
+import { wakeWaiters } from "../admission/waiters.ts";
+import type { Engine } from "../host/engine.ts";
+import type { Errand } from "../host/machine.ts";
+import type { Item, Key } from "../host/ports.ts";
+import { eraseIfDue, eraseLeftovers } from "../runs/delete.ts";
+import { parseRecord } from "../store/records.ts";
+
+/** How many items are attended to at once. */
+export const WIDTH = 16;
+
+/** An errand ends before the next sweep on AWS, which finds whatever is left. */
+const ERRAND_MS = 50_000;
+
+/** How long an item that could not be dealt with stays out of the way, by whether the cause may pass. */
+const POSTPONED_MS = { passing: 5000, lasting: 60_000 };
+
+const remove = ({ table }: Engine, { pk, sk, version }: Item): Promise<boolean> =>
+  table.write([{ delete: { pk, sk }, ifVersion: version }]);
+
+/** What is done with each kind of item when it falls due. `name` is what follows the kind in the item's partition. */
+const KINDS: Record<string, (engine: Engine, item: Item, name: string) => Promise<unknown>> = {
+  run: (engine, item) => eraseIfDue(engine, parseRecord(item)),
+  account: (engine, _, tenant) => wakeWaiters(engine, tenant),
+  holding: async (engine, _, trigger) => (await import("../triggers/held.ts")).releaseHeld(engine, trigger),
+  "deleted-session": async (engine, item) =>
+    (await import("../sessions/turns/delete-session.ts")).finishDeleting(engine, item),
+  erased: (engine, item, uid) => eraseLeftovers(engine, uid).then(() => remove(engine, item)),
+  live: remove,
+  once: remove,
+  deliveries: remove,
+  ledger: async (engine, item, tenant) =>
+    (await import("../tenants/stripe-export.ts")).exportUsage(engine, tenant, item),
+};
+
+export const kindOf = ({ pk }: Key): string => pk.split("#", 1)[0] ?? "";
+
+/** A record has its own copy of its due time, which a postponement leaves as it was. */
+export function dueSince({ data, dueAt = 0 }: Item): number {
+  const stored = parseAnswer(data);
+  return isObject(stored) && typeof stored.dueAt === "number" ? Math.min(stored.dueAt, dueAt) : dueAt;
+}
+
+/** Moves an item in the index and changes nothing else, not even its version. Its next write puts it back in its place. */
+export async function postpone(
+  { table, clock, log }: Engine,
+  key: Key,
+  item: Item | undefined,
+  thrown: unknown,
+): Promise<void> {
+  const error = failureOf(thrown);
+  log("error", "An item that is due could not be attended to.", { item: key.pk, error });
+  const dueAt = clock.now() + (isDelay(error) ? POSTPONED_MS.passing : POSTPONED_MS.lasting);
+  if (item) await table.write([{ put: { ...item, dueAt }, ifVersion: item.version }]).catch(() => {});
+}
+
+async function attend(engine: Engine, key: Key): Promise<void> {
+  let item: Item | undefined;
+  try {
+    // The index may be stale.
+    item = await engine.table.get(key);
+    if (item?.dueAt === undefined || item.dueAt > engine.clock.now()) return;
+    const kind = kindOf(key);
+    if (!Object.hasOwn(KINDS, kind)) throw new Error("This version of Stepwell does not know its kind");
+    await KINDS[kind]?.(engine, item, key.pk.split("#")[1] ?? "");
+  } catch (thrown) {
+    await postpone(engine, key, item, thrown);
+  }
+}
+
+export async function runErrand(engine: Engine, { items }: Errand): Promise<void> {
+  const end = engine.clock.now() + ERRAND_MS;
+  const hasTime = (): boolean => engine.clock.now() < end && !engine.halted.signal.aborted;
+  await pMap(items, (key) => (hasTime() ? attend(engine, key) : undefined), { concurrency: WIDTH });
+}

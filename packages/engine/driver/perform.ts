@@ -1,0 +1,140 @@
+import { isIrreversible } from "../../core/record/doubts.ts";
+import type { Claimant, Outcome } from "../../core/record/inputs.ts";
+import type { Chore, Run, Task, Work } from "../../core/record/run.ts";
+import { failure, failureOf } from "../../core/values/errors.ts";
+import { deliverCallbacks } from "../callbacks/deliver.ts";
+import { Share } from "../host/capacity.ts";
+import type { Engine } from "../host/engine.ts";
+import { apply, send } from "../runs/apply.ts";
+import type { Assignment, Performer } from "../runs/assignment.ts";
+import type { Committed } from "../runs/commit.ts";
+import { Timer } from "../runs/timer.ts";
+import { LogReader } from "../store/log.ts";
+import { patiently } from "../store/patience.ts";
+import { type Watch, watchRun } from "../store/watch.ts";
+import { runCode } from "../tasks/code.ts";
+import { callModel } from "../tasks/model.ts";
+import { withoutSecrets } from "../tasks/secrets.ts";
+import { directChild, report } from "../tasks/sub-runs.ts";
+import { callTool } from "../tasks/tool.ts";
+import { callWebhook } from "../tasks/webhook.ts";
+
+type Kind = (Work | Chore)["kind"];
+
+/** Loaded when first needed, so that runs outside sessions never pay for it. */
+const performInTurn = async <K extends Kind>(assignment: Assignment<K>): Promise<Outcome> =>
+  (await import("../sessions/tasks/perform.ts")).performInTurn(assignment as unknown as Assignment);
+
+const performerOf = (kind: Kind, { session }: Run): Performer<Kind> =>
+  (
+    ({
+      model: session ? performInTurn : callModel,
+      tool: session ? performInTurn : callTool,
+      function: performInTurn,
+      session: performInTurn,
+      webhook: callWebhook,
+      code: runCode,
+      callback: deliverCallbacks,
+      report,
+      direct: directChild,
+      trace: async (assignment) => (await import("../telemetry/export.ts")).exportTrace(assignment),
+      nudge: async () => ({ type: "told", mark: 0 }),
+    }) satisfies { [K in Kind]: Performer<K> }
+  )[kind] as Performer<Kind>;
+
+/** How often a worker looks for a cancel that another process has committed. */
+const POLL_MS = 1000;
+
+function timedOut({ plan, task, timer }: Assignment): Outcome {
+  const { job, timeoutMs } = task;
+  if (timer.acted && isIrreversible(plan, task))
+    return { type: "unknown", cause: `The call timed out after ${timeoutMs} ms.` };
+  if (timer.acted && job.kind === "tool")
+    return { type: "result", error: failure("TOOL_TIMEOUT", `The tool timed out after ${timeoutMs} ms.`) };
+  const setting = job.kind === "model" ? "limits.providerTimeoutMs" : "timeoutMs";
+  const message = `The ${job.kind} call timed out after ${timeoutMs} ms. Raise ${setting} if it needs longer.`;
+  return { type: "failed", error: { code: `${job.kind.toUpperCase()}_TIMEOUT`, message, retryable: true } };
+}
+
+/** Resolves when the worker must give up: with an outcome when its time is up, with none when the task is no longer its own. */
+async function supervise(assignment: Assignment, watch: Watch): Promise<Outcome | undefined> {
+  const { engine, run: claimed, task, timer } = assignment;
+  const { clock } = engine;
+  for (let run: Run | undefined = claimed; run?.tasks.some(({ lease }) => lease?.token === task.lease?.token); ) {
+    const [now, { end }] = [clock.now(), timer];
+    const deadline: number = run.deadline ?? Number.POSITIVE_INFINITY;
+    if (now >= end && now < deadline) return timedOut(assignment);
+    const last: Run = run;
+    const looked: Promise<Run | undefined> =
+      now >= deadline ? send(engine, run, { type: "tick" }) : watch.next(Math.min(POLL_MS, end - now, deadline - now));
+    // A store that cannot be read just now is no reason to drop work that is going well.
+    run = await looked.catch(() => ({ ...last, deadline: undefined }));
+  }
+  return undefined;
+}
+
+/** Does a task's I/O. Undefined means that there is nothing to settle, because the lease is gone. */
+async function outcomeOf(assignment: Assignment, control: AbortController): Promise<Outcome | undefined> {
+  const { engine, run, task, signal } = assignment;
+  const watch = watchRun(engine, run);
+  signal.addEventListener("abort", watch.close);
+  engine.working.add(control);
+  let finished = false;
+  const work = performerOf(
+    task.job.kind,
+    run,
+  )(assignment)
+    .catch((error: unknown): Outcome => ({ type: "failed", error: failureOf(error) }))
+    .then((outcome) => {
+      finished = true;
+      return signal.aborted ? undefined : withoutSecrets(engine.host, outcome);
+    });
+  try {
+    // A tool that ignores its signal is left behind rather than waited for.
+    return await Promise.race([work, supervise(assignment, watch)]);
+  } finally {
+    if (!finished) control.abort();
+    watch.close();
+    engine.working.delete(control);
+  }
+}
+
+export interface Performing {
+  held?: Assignment["held"];
+  /** Who claims the next model call in the settle's commit, if anyone. */
+  next?(): Claimant | undefined;
+}
+
+/**
+ * Performs a task that has been claimed, and settles it. The result is offered to the store until the lease ends.
+ * Undefined when the lease or the run is gone. The caller must see to drivers for the woken tasks.
+ */
+export async function perform(
+  engine: Engine,
+  run: Run,
+  task: Task,
+  { held, next }: Performing = {},
+): Promise<Committed | undefined> {
+  const control = new AbortController();
+  const { signal } = control;
+  const plan = await patiently(engine, () => new LogReader(engine, run).plan(), task.lease?.until);
+  const timer = new Timer(engine, run, task);
+  const memory = new Share(engine.memory.tasks, signal, timer.inQueue);
+  const log = new LogReader(engine, run, memory);
+  const settled = outcomeOf({ engine, run, plan, log, task, signal, timer, held } as Assignment, control).then(
+    (outcome) => {
+      if (!outcome) return undefined;
+      const alone = run.tasks.length === 1 && outcome.type === "reply" && !outcome.rest;
+      const input = { type: "settle", token: task.lease?.token ?? "", outcome, next: next?.() } as const;
+      const until = Math.max(timer.leaseEnd, engine.clock.now() + engine.patienceMs);
+      return apply(engine, run, input, { known: alone ? run : undefined, until });
+    },
+  );
+  if (isIrreversible(plan, task)) engine.irreversible.add(settled);
+  try {
+    return await settled;
+  } finally {
+    memory.release();
+    engine.irreversible.delete(settled);
+  }
+}

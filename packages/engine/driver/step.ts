@@ -1,0 +1,127 @@
+import type { Claimant } from "../../core/record/inputs.ts";
+import type { Run, Task } from "../../core/record/run.ts";
+import { openTasks } from "../../core/record/tasks.ts";
+import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
+import { failureOf } from "../../core/values/errors.ts";
+import type { Engine } from "../host/engine.ts";
+import { randomId } from "../host/ids.ts";
+import type { Hop, Invocation, Reply } from "../host/machine.ts";
+import { apply, failOnFault } from "../runs/apply.ts";
+import type { Committed } from "../runs/commit.ts";
+import { laneFor, roomOf, spanOf, startDrivers, waitFor } from "../runs/drivers.ts";
+import { patiently } from "../store/patience.ts";
+import { loadRun } from "../store/records.ts";
+import { runErrand } from "./errands.ts";
+import { perform } from "./perform.ts";
+
+/** A Standard execution's history holds 25,000 events, so a driver hands over long before. */
+export const MAX_HOPS = 500;
+
+/** A Wait state takes whole seconds. */
+const SHORTEST_WAIT_MS = 1000;
+
+const FRESH_MS = 100;
+
+/**
+ * How long an invocation waits for the store before it has a task. Once it fails, its driver's leases are taken for lost:
+ * a claim that landed unseen, or one that a twin execution is working on. Either would put a call in doubt for nothing.
+ */
+const CLAIM_PATIENCE_MS = LEASE_MARGIN_MS;
+
+const STOP: Reply = { next: "stop" };
+
+const leasedBy = (run: Run, token: string | undefined): Task | undefined =>
+  token === undefined ? undefined : run.tasks.find(({ lease }) => lease?.token === token);
+
+const claimant = (engine: Engine, hop: Hop, now: number): Claimant => ({
+  token: randomId().slice(0, 12),
+  driver: hop.driver,
+  host: engine.drivers.host,
+  roomMs: roomOf(hop, now),
+});
+
+/** Decides what a driver that holds no lease does next. It keeps one woken task for itself. */
+async function steer(engine: Engine, hop: Hop, { run, woken }: Committed): Promise<Reply> {
+  const now = engine.clock.now();
+  const soonest = (tasks: Task[]): Task[] => tasks.toSorted((a, b) => waitFor(a, now) - waitFor(b, now));
+  await startDrivers(engine, run, soonest(woken).slice(1));
+  const [task] = soonest(openTasks(run));
+  if (!task) return STOP;
+  const waitMs = Math.min(waitFor(task, now), Math.max(0, (run.deadline ?? Number.POSITIVE_INFINITY) - now));
+  if (waitMs > engine.drivers.maxWaitMs) return STOP;
+  if (hop.hops >= MAX_HOPS || laneFor(task, now) !== hop.lane || spanOf(task, now) > roomOf(hop, now)) {
+    await startDrivers(engine, run, [task], hop.driver);
+    return STOP;
+  }
+  if (waitMs >= SHORTEST_WAIT_MS) return { next: "wait", hop, seconds: Math.ceil(waitMs / 1000) };
+  if (waitMs > 0) await engine.clock.sleep(waitMs);
+  return { next: "again", hop };
+}
+
+async function drive(engine: Engine, { hop: last, retried }: Invocation<Hop>, loaded: Run): Promise<Reply> {
+  const began = engine.clock.now();
+  const { tenant, runId, driver, lane, hops, since = began, ticket } = last;
+  const hop: Hop = { tenant, runId, driver, lane, hops: hops + 1, since };
+  let run = loaded;
+
+  let task = retried ? undefined : leasedBy(run, ticket);
+  if (!task) {
+    const by = claimant(engine, hop, began);
+    const claimed = await apply(
+      engine,
+      run,
+      { type: "claim", by, retried },
+      { known: run, until: began + CLAIM_PATIENCE_MS },
+    );
+    if (!claimed) return STOP;
+    run = claimed.run;
+    task = leasedBy(run, by.token);
+    if (!task) return steer(engine, hop, claimed);
+    // If the claim itself made this task ready, the one that the driver was started for still needs a driver.
+    const wasReady = openTasks(loaded).some(({ id }) => id === task?.id);
+    await startDrivers(engine, run, wasReady ? claimed.woken : openTasks(run));
+  }
+
+  let next = undefined as Claimant | undefined;
+  const settled = await perform(engine, run, task, {
+    next() {
+      next = hop.hops < MAX_HOPS && hop.lane === "express" ? claimant(engine, hop, engine.clock.now()) : undefined;
+      return next;
+    },
+  });
+  if (!settled) return STOP;
+  if (!leasedBy(settled.run, next?.token)) return steer(engine, hop, settled);
+  await startDrivers(engine, settled.run, settled.woken);
+  return { next: "again", hop: { ticket: next?.token, ...hop } };
+}
+
+/**
+ * Saves the read before a model call that this process claimed a moment ago. Any read is out of date by the time that
+ * the call starts: the worker looks for a cancel as it goes, and the version guards its settle.
+ */
+function justCommitted({ changes, clock }: Engine, { hop, retried }: Invocation<Hop>): Run | undefined {
+  const run = retried ? undefined : changes.latest(hop);
+  return run && clock.now() - run.updatedAt < FRESH_MS && leasedBy(run, hop.ticket) ? run : undefined;
+}
+
+/** Claims a task, performs it, settles it, and tells the driver what to do next. */
+async function stepRun(engine: Engine, invocation: Invocation<Hop>): Promise<Reply> {
+  let run: Run | undefined;
+  try {
+    const load = (): Promise<Run | undefined> => loadRun(engine.table, invocation.hop);
+    run = justCommitted(engine, invocation) ?? (await patiently(engine, load, engine.clock.now() + CLAIM_PATIENCE_MS));
+    return run ? await drive(engine, invocation, run) : STOP;
+  } catch (error) {
+    const { tenant, runId } = invocation.hop;
+    engine.log("error", "An invocation failed.", { tenant, runId, error: failureOf(error) });
+    if (!run || !(await failOnFault(engine, run, error))) throw error;
+    return STOP;
+  }
+}
+
+/** One invocation of the step function. */
+export async function step(engine: Engine, { hop, retried }: Invocation): Promise<Reply> {
+  if (!("items" in hop)) return stepRun(engine, { hop, retried });
+  await runErrand(engine, hop);
+  return STOP;
+}

@@ -1,0 +1,157 @@
+import * as z from "zod";
+import { count, identifier, jsonObject, name, unsupported } from "../../core/schema/fields.ts";
+import { policyRule } from "../../core/schema/governance.ts";
+import { schemaVersion } from "../../core/schema/manifest.ts";
+import { callback } from "../../core/schema/request.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { own } from "../../core/values/json.ts";
+import type { CodeRequest } from "./ports.ts";
+
+const secret = z.strictObject(
+  { env: name },
+  { error: (issue) => (issue.code === "invalid_type" ? SECRET : undefined) },
+);
+const SECRET = "Keep secrets out of the config: write { env: NAME } and set that variable";
+const setting = z.union([z.string(), secret]);
+const headers = z.record(z.string(), setting);
+
+export const DRIVERS = ["openai", "anthropic", "google", "xai", "groq", "cohere", "openai-compatible"] as const;
+
+const provider = z.strictObject({
+  driver: z.enum(DRIVERS),
+  baseURL: setting.optional(),
+  apiKey: secret.optional(),
+  headers: headers.optional(),
+  includeUsage: z.boolean().optional(),
+});
+
+const price = z.strictObject({
+  inputUsdPerMillion: z.number().min(0),
+  outputUsdPerMillion: z.number().min(0),
+  cachedInputUsdPerMillion: z.number().min(0).optional(),
+});
+
+const profile = z.strictObject({
+  provider: name,
+  model: name,
+  options: jsonObject.optional(),
+  capabilities: z
+    .strictObject({
+      streaming: z.boolean().optional(),
+      tools: z.boolean().optional(),
+      structuredOutput: z.boolean().optional(),
+      reasoning: z.boolean().optional(),
+      imageInput: z.boolean().optional(),
+      maxInputTokens: count.optional(),
+      maxOutputTokens: count.optional(),
+    })
+    .optional(),
+});
+
+const connection = z.strictObject({
+  driver: z.literal("mcp"),
+  url: setting,
+  headers: headers.optional(),
+  auth: z
+    .discriminatedUnion("type", [
+      z.strictObject({ type: z.literal("none") }),
+      z.strictObject({ type: z.literal("bearer"), token: secret }),
+      z.strictObject({
+        type: z.literal("client_credentials"),
+        clientId: setting,
+        clientSecret: secret,
+        scopes: z.array(z.string()).optional(),
+        issuer: z.url().optional().describe("The one authorization server that may be sent the secret"),
+      }),
+      z.strictObject({ type: z.literal("oauth") }),
+    ])
+    .optional(),
+  mode: z.enum(["read", "read_write"]).optional(),
+  tools: z.array(name).optional(),
+  readTools: z.array(name).optional(),
+  required: z.boolean().optional(),
+  connectTimeoutMs: count.optional(),
+  toolTimeoutMs: count.optional(),
+});
+
+const trigger = z.strictObject({
+  source: z.enum(["github", "stripe", "slack", "standard"]),
+  secret: z.union([secret, z.array(secret).min(1).max(2)], { error: SECRET }).describe("Two while rotating"),
+  when: z.string().optional(),
+  agent: name,
+  variables: z.record(z.string(), z.string()).optional().describe("An expression for each variable"),
+  tenant: identifier.optional(),
+  dedupeKey: z.string().optional(),
+  callback: callback.optional(),
+});
+
+export const configSchema = z.strictObject({
+  $schema: z.string().optional(),
+  version: schemaVersion.optional(),
+  providers: z.record(name, provider).optional(),
+  models: z.record(name, profile).optional(),
+  connections: z.record(name, connection).optional(),
+  agents: z.string().optional(),
+  module: z.string().optional(),
+  policy: z.array(policyRule).optional(),
+  triggers: z.record(identifier, trigger).optional(),
+  pricing: z
+    .strictObject({
+      stepMicroUsd: z.int().min(0).optional(),
+      models: z.record(z.string(), price).optional().describe('Keyed by "provider/model"'),
+    })
+    .optional(),
+  billing: z
+    .strictObject({
+      stripe: z.strictObject({ apiKey: secret, eventName: name, baseURL: setting.optional() }).optional(),
+    })
+    .optional(),
+  egress: z.strictObject({ allow: z.array(z.string()).optional() }).optional(),
+  code: z
+    .strictObject({
+      languages: z.array(z.enum(["javascript", "python"])).optional(),
+      memoryMb: count.max(2048).optional(),
+      maxOutputBytes: count.max(4 * 1024 * 1024).optional(),
+    })
+    .optional(),
+  limits: z.strictObject({ submissionsPerSecond: count.optional() }).optional(),
+  telemetry: z
+    .strictObject({
+      endpoint: setting.describe("An OTLP/HTTP collector, such as http://127.0.0.1:4318"),
+      headers: headers.optional(),
+      serviceName: name.optional(),
+      content: z.boolean().optional().describe("Puts outputs, tool arguments and tool results in spans"),
+    })
+    .optional(),
+  retention: z.strictObject({ days: z.number().positive() }).optional(),
+  workspaces: unsupported("workspaces"),
+  sandbox: unsupported("container sandboxes", "Enable code steps with code.languages"),
+  messages: unsupported("host message settings", "Set limits in each manifest's messages field"),
+});
+
+export type Config = z.infer<typeof configSchema>;
+export type ProviderConfig = z.infer<typeof provider>;
+export type ModelProfile = z.infer<typeof profile>;
+export type ModelPrice = z.infer<typeof price>;
+export type ConnectionConfig = z.infer<typeof connection>;
+export type TriggerConfig = z.infer<typeof trigger>;
+export type Setting = z.infer<typeof setting>;
+export type Env = Readonly<Record<string, string | undefined>>;
+
+/** `purpose` ends the sentence "Set it to ...". */
+export function readSetting(value: Setting, env: Env, purpose: string): string {
+  if (typeof value === "string") return value;
+  const found = own(env, value.env)?.trim();
+  if (found) return found;
+  throw new StepwellError("invalid", "SECRET_MISSING", `The variable ${value.env} is not set. Set it to ${purpose}.`);
+}
+
+export function enabledLanguage({ code }: Config, language: string): CodeRequest["language"] {
+  const enabled = code?.languages?.find((name) => name === language);
+  if (enabled) return enabled;
+  const known = language === "javascript" || language === "python";
+  const fix = known
+    ? `Add it to code.languages in the host's config`
+    : 'Use "javascript" or "python", and list it in code.languages';
+  throw new StepwellError("invalid", "CODE_DISABLED", `Code steps in "${language}" are not enabled. ${fix}`);
+}

@@ -1,0 +1,27 @@
+import type { Manifest } from "../../core/schema/manifest.ts";
+import type { Config, Env } from "./config.ts";
+import type { ModelProvider } from "./model.ts";
+import type { CredentialHook, Tool } from "./tool.ts";
+
+// biome-ignore lint/suspicious/noExplicitAny: each kind of function takes its own arguments
+export type UserFunction = (...args: any[]) => unknown;
+
+/** The exports of the user's module. */
+export interface UserModule {
+  tools?: Tool[];
+  plugins?: unknown[];
+  /** Agents' callbacks and workflows' function nodes, by the names that `moduleOf` gives them. */
+  functions?: Record<string, UserFunction>;
+  /** Models written in code, by provider name. */
+  providers?: Record<string, ModelProvider>;
+  credentials?: CredentialHook;
+}
+
+/** What the operator supplies. A request can name these things and never supply them. */
+export interface Host {
+  config: Config;
+  env: Env;
+  /** By id. */
+  agents: Record<string, Manifest>;
+  module: UserModule;
+}

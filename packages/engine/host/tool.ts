@@ -1,0 +1,50 @@
+import type * as z from "zod";
+import type { ToolResult } from "../../core/schema/messages.ts";
+import type { JsonObject } from "../../core/values/json.ts";
+import { isObject } from "../../core/values/json.ts";
+
+/** What a second call with the same idempotency key would do: nothing, the same thing once, or the thing again. */
+export type Effect = "read" | "idempotent" | "irreversible";
+
+export interface ToolContext {
+  runId: string;
+  tenant: string;
+  stepId: string;
+  toolCallId: string;
+  /** The same for every attempt at this call, and for no other call. */
+  idempotencyKey: string;
+  /** W3C trace context for whatever the tool calls. */
+  traceparent?: string;
+  /** Aborts when the run is cancelled or the tool's time is up. */
+  signal: AbortSignal;
+}
+
+// biome-ignore lint/suspicious/noExplicitAny: a list of tools holds many input types
+export interface Tool<Input = any> {
+  name: string;
+  description: string;
+  input: z.ZodType<Input> | JsonObject;
+  /** "irreversible" by default. */
+  effect?: Effect;
+  requiresApproval?: boolean | ((input: Input) => boolean | Promise<boolean>);
+  /** With no decision by then, the request for approval counts as refused. */
+  approvalTimeoutMs?: number;
+  /** In a conversation: if the tool returns nothing, the turn waits for the client to send its result. */
+  isLongRunning?: boolean;
+  timeoutMs?: number;
+  execute(input: Input, context: ToolContext): unknown;
+}
+
+/** Supplies the bearer token of an MCP connection whose auth type is "oauth". */
+export type CredentialHook = (request: { connection: string; tenant: string }) => string | Promise<string>;
+
+export const defineTool = <Input = JsonObject>(tool: Tool<Input>): Tool<Input> => tool;
+
+/** A function's response is always an object. */
+export function asResponse(output: unknown): Record<string, unknown> {
+  if (Array.isArray(output)) return { results: output };
+  return isObject(output) ? output : { result: output ?? null };
+}
+
+export const responseOf = ({ output, error }: ToolResult): Record<string, unknown> =>
+  error ? { error: error.message } : asResponse(output);

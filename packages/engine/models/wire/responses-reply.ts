@@ -1,0 +1,86 @@
+import type { Response, ResponseOutputItem, ResponseStreamEvent } from "openai/resources/responses/responses";
+import { byteLength } from "../../../core/values/json.ts";
+import type { Delta, ModelReply, ModelRequest } from "../../host/model.ts";
+import { reportedError } from "./failures.ts";
+import { addCall, usageOf, withOpaque } from "./parts.ts";
+import { replyCounter } from "./reply-size.ts";
+
+export async function readResponse(
+  answer: unknown,
+  provider: string,
+  onDelta: ModelRequest["onDelta"],
+): Promise<ModelReply> {
+  const response = onDelta ? await follow(answer as AsyncIterable<ResponseStreamEvent>, onDelta) : (answer as Response);
+  const { error, status, output, usage, incomplete_details } = response;
+  if (error) throw reportedError(error);
+  if (!Array.isArray(output) || !["completed", "incomplete"].includes(status ?? "completed"))
+    throw new Error(status ? `its status is ${status}` : "it is not a Responses API answer");
+  const cutBy = incomplete_details?.reason === "content_filter" ? "content-filter" : "length";
+  const cache: { cached_tokens?: number; cache_write_tokens?: number } | undefined = usage?.input_tokens_details;
+  const reply: ModelReply = {
+    content: [],
+    finishReason: status === "incomplete" ? cutBy : "stop",
+    ...usageOf({
+      input: usage?.input_tokens,
+      output: usage?.output_tokens,
+      total: usage?.total_tokens,
+      reasoning: usage?.output_tokens_details?.reasoning_tokens,
+      cached: cache?.cached_tokens,
+      cacheWrite: cache?.cache_write_tokens,
+    }),
+  };
+  for (const item of output) addItem(reply, item, provider);
+  return reply;
+}
+
+async function follow(events: AsyncIterable<ResponseStreamEvent>, onDelta: (delta: Delta) => void): Promise<Response> {
+  // An item is whole, its encrypted reasoning included, only in its `done` event.
+  const done: ResponseOutputItem[] = [];
+  let final: Response | undefined;
+  // Each text comes twice: in pieces, and then whole.
+  const [countPieces, countItems] = [replyCounter(), replyCounter()];
+  for await (const event of events) {
+    if ("delta" in event) countPieces(byteLength(event.delta));
+    switch (event.type) {
+      case "response.output_text.delta":
+      case "response.refusal.delta":
+        onDelta({ kind: "text", text: event.delta });
+        break;
+      case "response.reasoning_summary_text.delta":
+      case "response.reasoning_text.delta":
+        onDelta({ kind: "reasoning", text: event.delta });
+        break;
+      case "response.output_item.done":
+        countItems(byteLength(event.item));
+        done.push(event.item);
+        break;
+      case "response.completed":
+      case "response.incomplete":
+      case "response.failed":
+        final = event.response;
+        break;
+      case "error":
+        throw reportedError(event);
+    }
+  }
+  // The SDK ends a stream quietly when the connection closes early.
+  if (!final) throw new Error("it ended before its last event");
+  return done.length >= (final.output?.length ?? 0) ? { ...final, output: done } : final;
+}
+
+/** Text and arguments are kept once, in the part. What is left of the item is the opaque copy. */
+function addItem(reply: ModelReply, item: ResponseOutputItem, provider: string): void {
+  if (item.type === "reasoning") {
+    const { type: _, ...opaque } = item;
+    const text = [...(item.summary ?? []), ...(item.content ?? [])].map((part) => part.text).join("\n\n");
+    reply.content.push(withOpaque({ type: "reasoning", text }, provider, opaque));
+  } else if (item.type === "message") {
+    const { id, status, phase, content } = item;
+    if (content.some(({ type }) => type === "refusal")) reply.finishReason = "refusal";
+    const text = content.map((part) => (part.type === "refusal" ? part.refusal : part.text)).join("");
+    reply.content.push(withOpaque({ type: "text", text }, provider, { id, status, phase }));
+  } else if (item.type === "function_call") {
+    const { type: _, call_id: id, name, arguments: written, ...opaque } = item;
+    addCall(reply, { id, name, arguments: written }, provider, opaque);
+  }
+}

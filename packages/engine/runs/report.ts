@@ -1,0 +1,45 @@
+import { pendingApprovals } from "../../core/record/approvals.ts";
+import { childrenInDoubt, openDoubts } from "../../core/record/doubts.ts";
+import type { Report } from "../../core/record/inputs.ts";
+import { isBusy, type Run } from "../../core/record/run.ts";
+import { tallyOf } from "../../core/record/tree-limits.ts";
+import type { Values } from "../../core/values/slots.ts";
+import type { Engine } from "../host/engine.ts";
+import { LogReader } from "../store/log.ts";
+import { send } from "./apply.ts";
+
+/** A parent keeps the approvals of up to 64 children. It shows larger values by their URL. */
+const REPORTED = { eachBytes: 256 * 1024, allBytes: 256 * 1024 };
+
+function doubtsOf(run: Run, values: Values): string[] | undefined {
+  const open = openDoubts({ run, values });
+  return open.length || run.abandoned || childrenInDoubt(run).length ? open : undefined;
+}
+
+/** Tells the parent how this run stands, and gives the parent. A parent ignores any report older than its last. */
+export async function reportToParent(
+  engine: Engine,
+  run: Run,
+  log = new LogReader(engine, run),
+): Promise<Run | undefined> {
+  const { tenant, parent, status, stopReason, stop, usage } = run;
+  if (!parent) return undefined;
+  const report = await log.read(
+    (values): Report => ({
+      child: parent.child,
+      serial: parent.serial,
+      version: parent.news,
+      // A cancelled run has stopped before its children have, and the parent must still hear what they used.
+      status: isBusy(run) ? "running" : status,
+      stopReason,
+      usage,
+      error: stop?.error,
+      output: stop?.output && values.get(stop.output),
+      tally: tallyOf(run),
+      acted: run.acted,
+      approvals: pendingApprovals(values, run, REPORTED),
+      doubts: doubtsOf(run, values),
+    }),
+  );
+  return send(engine, { tenant, runId: parent.runId }, { type: "report", uid: parent.uid, report });
+}

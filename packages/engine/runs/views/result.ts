@@ -1,0 +1,158 @@
+import type { Run } from "../../../core/record/run.ts";
+import type { Entry } from "../../../core/record/transcript.ts";
+import { Variables } from "../../../core/record/variables.ts";
+import { say } from "../../../core/schema/messages.ts";
+import type { Node, Plan } from "../../../core/schema/program.ts";
+import { START } from "../../../core/values/cursor.ts";
+import { asText, type JsonObject } from "../../../core/values/json.ts";
+import type { Slot } from "../../../core/values/slots.ts";
+import { addUsage, emptyMeter, type Meter, type Usage } from "../../../core/values/usage.ts";
+import type { Engine } from "../../host/engine.ts";
+import { LogReader } from "../../store/log.ts";
+import { messageFor } from "../transcript.ts";
+import { eventsAfter } from "./events.ts";
+import { showUsage } from "./shapes.ts";
+
+type Said = { id: string; entry: Entry; at: number; node?: Node };
+type Finished = { node: Node; output?: Slot; at: number; said: Said[]; usage: Meter };
+
+const topOf = (node: Node): Node => (node.parent ? topOf(node.parent) : node);
+
+/** The files that a turn has saved, each with its last version. Nothing else in a run can save one. */
+async function savedFiles(engine: Engine, run: Run): Promise<{ filename: string; version: number }[]> {
+  const files = new Map<string, number>();
+  for await (const { slots: { event: slot } = {} } of eventsAfter(engine, run, START)) {
+    const event = slot && (await new LogReader(engine, run).read((values) => values.get(slot)));
+    const { artifactDelta = {} } = (event as { actions?: { artifactDelta?: Record<string, number> } })?.actions ?? {};
+    for (const [filename, version] of Object.entries(artifactDelta)) files.set(filename, version);
+  }
+  return [...files].map(([filename, version]) => ({ filename, version }));
+}
+
+/** One pass over the log, giving each transcript entry and each finished top-level step. It loads no value. */
+async function* replay(engine: Engine, run: Run, { program }: Plan): AsyncGenerator<Said | Finished> {
+  const frames = new Map<number, Node>();
+  const open = new Map<Node, Pick<Finished, "said" | "usage">>();
+  const gathered = (node: Node): Pick<Finished, "said" | "usage"> => {
+    const top = topOf(node);
+    return open.get(top) ?? (open.set(top, { said: [], usage: emptyMeter() }).get(top) as Finished);
+  };
+  let serial = 0;
+  for await (const { events, entries, at } of new LogReader(engine, run).commits(START)) {
+    const owned = events.flatMap((event) => {
+      const node = event.owner && program.nodes[event.owner.step];
+      return node && event.owner ? [{ ...event, node, frame: event.owner.frame }] : [];
+    });
+    for (const { type, node, frame } of owned)
+      if (type === "step.started" && node.step.type === "prompt") frames.set(frame, node);
+    for (const [frame, entry] of entries) {
+      const node = frames.get(frame);
+      if (!node) continue;
+      const said = { id: `item_${++serial}`, entry: entry as Entry, at, node };
+      gathered(node).said.push(said);
+      yield said;
+    }
+    for (const { type, node, frame, data, slots } of owned) {
+      if (type === "model.usage") gathered(node).usage = addUsage(gathered(node).usage, data?.usage as Usage);
+      if (type !== "step.completed" && !(type === "step.failed" && data?.handled)) continue;
+      frames.delete(frame);
+      if (node.parent) continue;
+      yield { node, output: slots?.output, at, ...gathered(node) };
+      open.delete(node);
+    }
+  }
+}
+
+/** Each item is a value, or gives its own JSON in pieces. */
+async function* jsonArray(items: AsyncIterable<object | AsyncGenerator<string>>): AsyncGenerator<string> {
+  let separator = "[";
+  for await (const item of items) {
+    if (Symbol.asyncIterator in item) {
+      yield separator;
+      yield* item as AsyncGenerator<string>;
+    } else yield separator + JSON.stringify(item);
+    separator = ",";
+  }
+  yield separator === "[" ? "[]" : "]";
+}
+
+/** An object's JSON, left open for more fields. */
+const opened = (fields: object): string => JSON.stringify(fields).slice(0, -1);
+
+/** The full result as pieces of one JSON text, with every tool result whole, whatever was pruned from prompts. */
+export async function* resultJson(engine: Engine, run: Run): AsyncGenerator<string> {
+  const log = (): LogReader => new LogReader(engine, run);
+  const plan = await log().plan();
+  const load = async (slot: Slot | undefined): Promise<JsonObject[string]> =>
+    slot && log().read((values) => values.get(slot));
+
+  async function* items(said: AsyncIterable<Said | Finished> | Said[]): AsyncGenerator<object> {
+    for await (const one of said) {
+      const message = "entry" in one && (await log().read((values) => messageFor(values, one.entry)));
+      if (!message) continue;
+      const { id, entry, at, node } = one;
+      const type =
+        entry.kind === "result"
+          ? "tool-result"
+          : message.content.some((part) => part.type === "tool-call")
+            ? "tool-call"
+            : "message";
+      const model = entry.kind === "reply" ? entry.model : undefined;
+      yield {
+        id,
+        type,
+        ...message,
+        createdAt: new Date(at).toISOString(),
+        model,
+        metadata: { stepId: node?.step.id, stepPath: node?.path },
+      };
+    }
+  }
+
+  async function* stepResult({ node, output, at, said, usage }: Finished): AsyncGenerator<string> {
+    const { steps: _, ...tokens } = showUsage(usage);
+    const about = { stepId: node.step.id, stepIndex: node.index, status: "completed" };
+    yield `${opened({ ...about, output: await load(output), usage: tokens, completedAt: new Date(at).toISOString() })},"transcript":`;
+    yield* jsonArray(items(said));
+    yield "}";
+  }
+
+  async function* stepResults(): AsyncGenerator<AsyncGenerator<string>> {
+    for await (const one of replay(engine, run, plan)) if (!("entry" in one)) yield stepResult(one);
+  }
+
+  /** One variable at a time, since together they have no limit. */
+  async function* state(): AsyncGenerator<string> {
+    const slots = await log().read((values) => new Variables(values, plan, [run.root.scope]).all());
+    yield "{";
+    for (const [at, [name, slot]] of Object.entries(slots).entries())
+      yield `${at ? "," : ""}${JSON.stringify(name)}:${JSON.stringify(await load(slot))}`;
+    yield "}";
+  }
+
+  const output = await load(run.stop?.output);
+  const { messages } = plan.settings;
+  const head = {
+    runId: run.runId,
+    status: run.status,
+    stopReason: run.stopReason,
+    error: run.stop?.error,
+    output,
+    usage: showUsage(run.usage),
+    startedAt: new Date(run.createdAt).toISOString(),
+    completedAt: new Date(run.stoppedAt ?? run.updatedAt).toISOString(),
+    messages:
+      messages &&
+      (run.status === "completed" && output !== undefined ? [...messages, say("assistant", asText(output))] : messages),
+    artifacts: run.session ? await savedFiles(engine, run) : [],
+  };
+  yield `${opened(head)},"state":`;
+  yield* state();
+  yield ',"variables":';
+  yield* state();
+  yield ',"stepResults":';
+  yield* jsonArray(stepResults());
+  yield ',"transcript":';
+  yield* jsonArray(items(replay(engine, run, plan)));
+  yield "}";
+}

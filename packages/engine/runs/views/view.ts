@@ -1,0 +1,71 @@
+import { pendingApprovals } from "../../../core/record/approvals.ts";
+import { childRunId } from "../../../core/record/children.ts";
+import { type CallInDoubt, childrenInDoubt, ownCallsInDoubt } from "../../../core/record/doubts.ts";
+import { isActive, type Run } from "../../../core/record/run.ts";
+import { callbacksOwed } from "../../../core/reducer/callbacks.ts";
+import type { JsonObject } from "../../../core/values/json.ts";
+import type { Engine } from "../../host/engine.ts";
+import { LogReader } from "../../store/log.ts";
+import { loadRun } from "../../store/records.ts";
+import { isShown, runUrl, type Showing } from "./events.ts";
+import { type Approval, type RunView, showUsage } from "./shapes.ts";
+
+const iso = (time: number): string => new Date(time).toISOString();
+
+/** More than can be under way at once. The rest are the `call.abandoned` events of the runs that made them. */
+const MAX_CALLS_SHOWN = 128;
+
+/** The calls in doubt of a run and its sub-runs. Each run's record has its own. */
+async function callsInDoubt(engine: Engine, root: Run): Promise<CallInDoubt[]> {
+  const calls: CallInDoubt[] = [];
+  const gather = async (run: Run, isDropped: boolean): Promise<void> => {
+    const log = new LogReader(engine, run);
+    const mayHaveAny = run.abandoned || (run.stop && run.tasks.some(({ result }) => result));
+    const own = mayHaveAny
+      ? await log.plan().then((plan) => log.read((values) => ownCallsInDoubt({ run, plan, values })))
+      : [];
+    calls.push(...own.map((call) => (isDropped ? { ...call, abandoned: true } : call)));
+    for (const id of childrenInDoubt(run)) {
+      const child =
+        calls.length < MAX_CALLS_SHOWN && (await loadRun(engine.table, { ...run, runId: childRunId(run, id) }));
+      if (child) await gather(child, isDropped || !run.children.some((link) => link.id === id && link.owner));
+    }
+  };
+  await gather(root, false);
+  return calls.filter(({ abandoned }) => abandoned || !isActive(root.status)).slice(0, MAX_CALLS_SHOWN);
+}
+
+function showApproval(url: string, { omitted = [], ...approval }: JsonObject): Approval {
+  const urls = (omitted as string[]).map((name) => [`${name}Url`, `${url}/approvals/${approval.id}/${name}`]);
+  return { ...approval, ...Object.fromEntries(urls) };
+}
+
+export async function showRun(engine: Engine, run: Run, { origin, maxBytes }: Showing): Promise<RunView> {
+  const { runId, agent, status, stopReason, usage, budget, cursor } = run;
+  const { output, error } = (stopReason && run.stop) || {};
+  const shown = output && isShown(output, maxBytes) ? output : undefined;
+  const url = runUrl(origin, run);
+  const loaded = await new LogReader(engine, run).read((values) => ({
+    output: shown && values.get(shown),
+    approvals: pendingApprovals(values, run).map((approval) => showApproval(url, approval)),
+    metadata: run.metadata && values.get(run.metadata),
+  }));
+  return {
+    ...{ runId, agent, parentRunId: run.parent?.runId, status, stopReason, error },
+    ...loaded,
+    outputUrl: output && !shown ? `${url}/output` : undefined,
+    callsInDoubt: await callsInDoubt(engine, run),
+    callbacksOwed: callbacksOwed(run),
+    usage: showUsage(usage),
+    chargedMicroUsd: usage.steps * run.bill.stepMicroUsd,
+    budget: budget && {
+      maxTotalTokens: budget.totalTokens,
+      maxCostUsd: budget.costMicroUsd && budget.costMicroUsd / 1e6,
+    },
+    attempt: cursor.attempt,
+    lastEventCursor: cursor,
+    createdAt: iso(run.createdAt),
+    updatedAt: iso(run.updatedAt),
+    stoppedAt: run.stoppedAt === undefined ? undefined : iso(run.stoppedAt),
+  };
+}

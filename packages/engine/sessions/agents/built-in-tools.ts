@@ -1,0 +1,61 @@
+import * as z from "zod";
+import type { Tool } from "../../host/tool.ts";
+import { stringifyContent } from "../store/event.ts";
+import { type AgentSpec, type Placed, transferTargets } from "./agent.ts";
+import type { Context } from "./context.ts";
+
+type SessionTool<Input> = Omit<Tool<Input>, "execute"> & { execute(input: Input, context: Context): unknown };
+
+const inSession = <Input>(tool: SessionTool<Input>): Tool<Input> => tool as unknown as Tool<Input>;
+
+export const LOAD_MEMORY: Tool<{ query: string }> = inSession({
+  name: "load_memory",
+  description: "Searches this user's earlier conversations. Use it when the answer may depend on one.",
+  input: z.object({ query: z.string().describe("The words to look for") }),
+  effect: "read",
+  async execute({ query }, context) {
+    const { memories } = await context.searchMemory(query);
+    return { memories: memories.map((memory) => ({ ...memory, content: stringifyContent(memory) })) };
+  },
+});
+
+export const EXIT_LOOP: Tool = inSession({
+  name: "exit_loop",
+  description: "Ends the loop that you are part of. Call it only when your instructions say so.",
+  input: z.object({}),
+  effect: "idempotent",
+  execute(_, { actions }) {
+    actions.escalate = true;
+    actions.skipSummarization = true;
+  },
+});
+
+function transferTool(targets: AgentSpec[]): Tool<{ agentName: string }> {
+  const choices = targets.map(({ name, description }) => `- ${name}${description ? `: ${description}` : ""}`);
+  return inSession({
+    name: "transfer_to_agent",
+    description: `Hands the conversation to another agent, if it is better placed to answer. The agents:\n${choices.join("\n")}`,
+    input: z.object({ agentName: z.enum(targets.map(({ name }) => name)) }),
+    effect: "idempotent",
+    execute({ agentName }, { actions }) {
+      actions.transferToAgent = agentName;
+      return { result: `${agentName} has the conversation now.` };
+    },
+  });
+}
+
+const BY_REQUEST: Tool[] = [LOAD_MEMORY, EXIT_LOOP];
+
+export const isBuiltIn = (name: string): boolean => BY_REQUEST.some((tool) => tool.name === name);
+
+/** The agent's tools that no module needs to export. One that the module does export takes their place. */
+export function builtInTools(placed: Placed | undefined, exported: Tool[] = []): Tool[] {
+  if (placed?.agent.type !== "llm") return [];
+  const { tools = [] } = placed.agent;
+  const targets = transferTargets(placed);
+  const asked = BY_REQUEST.filter(({ name }) => tools.includes(name));
+  return [
+    ...asked.map((tool) => exported.find(({ name }) => name === tool.name) ?? tool),
+    ...(targets.length ? [transferTool(targets)] : []),
+  ];
+}

@@ -1,0 +1,61 @@
+import { pendingApprovals } from "../../../core/record/approvals.ts";
+import type { Run } from "../../../core/record/run.ts";
+import { LIMITS } from "../../../core/values/limits.ts";
+import type { LogReader } from "../../store/log.ts";
+import type { AuthConfig } from "../agents/context.ts";
+import { REQUEST_CONFIRMATION, REQUEST_CREDENTIAL } from "../agents/recall.ts";
+import type { EventDraft, Values } from "../store/event.ts";
+
+/** An open approval, as far as a conversation cares. */
+export interface Pending {
+  id: string;
+  stepId: string;
+  toolCallId?: string;
+  toolName?: string;
+  input?: Values;
+  reason?: string;
+  prompt?: string;
+  omitted?: string[];
+  details?: { payload?: unknown; authConfig?: AuthConfig; longRunning?: boolean };
+}
+
+/** The user is shown a call in an event, which can be as large as any value. */
+const SHOWN = { eachBytes: LIMITS.valueBytes, allBytes: LIMITS.valueBytes };
+
+export const pendingOf = (log: LogReader, run: Run): Promise<Pending[]> =>
+  log.read((values) => pendingApprovals(values, run, SHOWN) as unknown as Pending[]);
+
+/** The id of the function call that puts an approval to the user. It names the approval, so the answer finds it. */
+export const requestId = ({ runId }: Run, approvalId: string): string => `${approvalId}@${runId}`;
+
+/** Undefined for a long-running call, which the client answers under the call's own id. */
+export function requestFor(run: Run, approval: Pending): { name: string; draft: EventDraft } | undefined {
+  const { toolCallId = approval.id, toolName = approval.stepId, input = {}, details = {} } = approval;
+  if (details.longRunning) return undefined;
+  const id = requestId(run, approval.id);
+  const ask = (name: string, args: Values, actions: EventDraft["actions"]) => ({
+    name,
+    draft: {
+      content: { role: "model", parts: [{ functionCall: { id, name, args } }] },
+      longRunningToolIds: [id],
+      actions,
+    },
+  });
+  const { authConfig, payload } = details;
+  if (authConfig)
+    return ask(
+      REQUEST_CREDENTIAL,
+      { functionCallId: toolCallId, authConfig },
+      { requestedAuthConfigs: { [toolCallId]: authConfig } },
+    );
+  const tooLarge =
+    approval.omitted && `It is too large to show here. Read the approval ${approval.id} of the run ${run.runId} first.`;
+  const hint = tooLarge ?? approval.reason ?? approval.prompt ?? `Confirm or refuse the call to ${toolName}.`;
+  const toolConfirmation = { hint, confirmed: false, payload };
+  const originalFunctionCall = { id: toolCallId, name: toolName, args: input };
+  return ask(
+    REQUEST_CONFIRMATION,
+    { originalFunctionCall, toolConfirmation },
+    { requestedToolConfirmations: { [toolCallId]: toolConfirmation } },
+  );
+}

@@ -1,0 +1,188 @@
+import type { Run } from "../../../core/record/run.ts";
+import type { RunRequest } from "../../../core/schema/request.ts";
+import { type Cursor, START } from "../../../core/values/cursor.ts";
+import { invalid, StepwellError } from "../../../core/values/errors.ts";
+import { canonical, type Json, type JsonObject, own } from "../../../core/values/json.ts";
+import { requireGrants, type Use } from "../../admission/grants.ts";
+import type { Engine } from "../../host/engine.ts";
+import type { Host } from "../../host/host.ts";
+import { deriveKey } from "../../host/ids.ts";
+import { type Found, findEarlier } from "../../runs/create.ts";
+import { CONFLICT, untilWritten } from "../../store/documents.ts";
+import { LogReader } from "../../store/log.ts";
+import { keyReused, receiptWrite } from "../../store/receipts.ts";
+import { requireRun, runNotFound } from "../../store/records.ts";
+import { submit } from "../../submit/submit.ts";
+import { type AgentSpec, placeAll } from "../agents/agent.ts";
+import { isBuiltIn } from "../agents/built-in-tools.ts";
+import { checkAgent, findPlugins } from "../agents/check-agent.ts";
+import { compileAgent } from "../agents/compile.ts";
+import { implementsHook } from "../agents/plugin.ts";
+import { type Content, getFunctionCalls, stringifyContent } from "../store/event.ts";
+import type { SessionKey, Store } from "../store/keys.ts";
+import { type Head, holdHead } from "../store/session-head.ts";
+import { readState } from "../store/state.ts";
+import { type Answered, checkAnswers, decideAnswered, findAnswered } from "./answers.ts";
+import { placeWrites } from "./queue.ts";
+import { storeOf } from "./scene.ts";
+import type { Turn, TurnRequest } from "./turn-request.ts";
+
+export interface TurnSubmission {
+  tenant: string;
+  keyId: string;
+  key: SessionKey;
+  request: TurnRequest;
+  idempotencyKey?: string;
+  origin?: string;
+  live?: Pick<Turn, "spoken">;
+}
+
+function checkMessage(content: Content): void {
+  const said = content.parts?.some(
+    (part) => part.text?.trim() || part.inlineData || part.fileData || part.functionResponse,
+  );
+  if (!said)
+    throw new StepwellError(
+      "invalid",
+      "MESSAGE_EMPTY",
+      "The message is empty. Give it a part with text, media or a function response.",
+    );
+  if (getFunctionCalls({ content }).length || (content.role ?? "user") !== "user") {
+    throw new StepwellError(
+      "invalid",
+      "MESSAGE_INVALID",
+      'A new message has the role "user" and holds no function call. Use appendEvent for other events.',
+    );
+  }
+}
+
+/** The host's code that a tree uses, beside the tools of its prompt steps. */
+const usesOf = ({ module }: Host, root: AgentSpec): Use[] =>
+  placeAll(root).flatMap(({ agent }) => {
+    const replaced = (name: string): boolean => isBuiltIn(name) && !!module.tools?.some((tool) => tool.name === name);
+    const tools =
+      agent.type === "tool" ? [agent.tool] : agent.type === "llm" ? (agent.tools ?? []).filter(replaced) : [];
+    const functions = (agent.functions ?? []).map((part) => `${agent.name}.${part}`);
+    return [...tools, ...functions].map((name) => ({ name, path: ["agent"] }));
+  });
+
+async function rootOf(
+  { host, table }: Engine,
+  store: Store,
+  head: Head,
+  request: TurnRequest,
+): Promise<Partial<RunRequest>> {
+  const { agent, manifest, stateDelta } = request;
+  const plugins = findPlugins(host, request.plugins);
+  if (!agent === !manifest)
+    throw invalid("REQUEST_INVALID", [{ path: [], message: "Give exactly one of agent and manifest" }]);
+  if (agent && "type" in agent) {
+    await requireGrants(table, store.tenant, usesOf(host, agent));
+    checkAgent(host, agent);
+    return { manifest: compileAgent(agent, (hook) => implementsHook(plugins, hook)) };
+  }
+  const state = { ...(await readState(store, head)), ...stateDelta };
+  const declared = (manifest ?? own(host.agents, agent?.ref ?? ""))?.variables ?? [];
+  const variables = declared.flatMap(({ key }) =>
+    Object.hasOwn(state, key) ? [{ key, value: state[key] as Json }] : [],
+  );
+  return { agent, manifest, variables };
+}
+
+type Submitted = { run: Run; after: Cursor };
+
+/** A message can hold a credential, so its hash needs a key. */
+const hashOf = ({ masterKey }: Store, value: unknown): string =>
+  deriveKey(masterKey, "message", canonical(value)).toString("hex").slice(0, 32);
+
+/** A message is known again by its key. The same answer to the same calls is known without one. */
+function keysOf(
+  store: Store,
+  { home }: Head,
+  { request, idempotencyKey }: TurnSubmission,
+  { calls }: Answered,
+): string[] {
+  return [
+    ...(idempotencyKey ? [`turn\0${home}\0${idempotencyKey}`] : []),
+    ...(calls.length ? [`answer\0${home}\0${hashOf(store, [calls, request.newMessage])}`] : []),
+  ];
+}
+
+/** Records that a message continues a run, unless the same message has got there first. */
+function claimAnswer(
+  engine: Engine,
+  { tenant, runId, cursor }: Run,
+  keys: string[],
+  requestHash: string,
+): Promise<Found> {
+  const receipt = { runId, requestHash, after: cursor };
+  return untilWritten(engine, async () => {
+    const writes = keys.map((key) => receiptWrite(tenant, key, receipt, engine.clock.now()));
+    return (await engine.table.write(writes)) ? receipt : ((await findEarlier(engine, tenant, keys)) ?? CONFLICT);
+  });
+}
+
+async function startTurn(
+  engine: Engine,
+  head: Head,
+  submission: TurnSubmission,
+  keys: string[],
+): Promise<Submitted | Found> {
+  const { tenant, key, request, origin, live } = submission;
+  const { agent, plugins, newMessage: message, stateDelta, runConfig = {}, customMetadata } = request;
+  const { budget, timeoutMs, policy, callback, streamingMode } = runConfig;
+  const store = storeOf(engine, tenant);
+  const tree = agent && "type" in agent ? agent : undefined;
+  const turn: Turn = {
+    key,
+    home: head.home,
+    agent: tree,
+    plugins,
+    message,
+    stateDelta,
+    runConfig,
+    customMetadata,
+    ...live,
+  };
+  const root = await rootOf(engine, store, head, request);
+  const goal = stringifyContent({ content: message }) || "[no text]";
+  // Every message to the session writes its head, so those of one process take turns.
+  const submitted = await engine.locks.hold(head.home, () =>
+    submit(engine, {
+      ...{ tenant, origin, keys, session: turn as JsonObject, live: live && true },
+      request: { ...root, budget, timeoutMs, policy, callback, stream: streamingMode === "sse", metadata: key, goal },
+      alongside: (runId) => placeWrites(store, turn, runId, engine.drivers.host),
+    }),
+  );
+  if ("run" in submitted) return { run: submitted.run, after: START };
+  const { earlier, stored: run } = submitted;
+  if (earlier.after) return earlier;
+  if (!run) throw runNotFound(earlier.runId);
+  const isByKey = earlier.key?.startsWith("turn");
+  if (isByKey && canonical((await new LogReader(engine, run).plan()).settings.session) !== canonical(turn))
+    throw keyReused(`message, which became ${run.runId}`);
+  return { run, after: START };
+}
+
+/** Starts the turn for a message, or continues the one that it answers. Its events are those of `run` after `after`. */
+export async function submitTurn(engine: Engine, submission: TurnSubmission): Promise<Submitted> {
+  const { tenant, keyId, key, request } = submission;
+  const store = storeOf(engine, tenant);
+  checkMessage(request.newMessage);
+  const { value: head } = await holdHead(store, key);
+  const answered = await findAnswered(engine, store, head, request.newMessage);
+  const keys = keysOf(store, head, submission, answered);
+  const requestHash = hashOf(store, request);
+  const answers = answered.targets.length > 0;
+  let found: Submitted | Found | undefined = answers ? await findEarlier(engine, tenant, keys) : undefined;
+  if (answers && !found) found = await claimAnswer(engine, checkAnswers(answered, request), keys, requestHash);
+  if (!found?.after) found = await startTurn(engine, head, submission, keys);
+  if ("run" in found) return found;
+
+  const { runId, after = START } = found;
+  if (found.key?.startsWith("turn") && found.requestHash !== requestHash)
+    throw keyReused(`message, which went to ${runId}`);
+  // The first sender may have been lost between its receipt and its decisions.
+  await decideAnswered(engine, store, head, answered, request, keyId);
+  return { run: await requireRun(engine.table, { tenant, runId }), after };
+}

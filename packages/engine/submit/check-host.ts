@@ -1,0 +1,113 @@
+import { checkManifest, issue } from "../../core/schema/check.ts";
+import { nameIssues } from "../../core/schema/check-names.ts";
+import type { PolicyRule } from "../../core/schema/governance.ts";
+import { suggest } from "../../core/schema/parse.ts";
+import type { Issue } from "../../core/values/errors.ts";
+import { expressionProblem, parseExpression } from "../../core/values/expression.ts";
+import { own } from "../../core/values/json.ts";
+import { LIMITS } from "../../core/values/limits.ts";
+import { rootOf } from "../../core/values/paths.ts";
+import { callbackIssues, destinationIssues } from "../callbacks/checks.ts";
+import type { TriggerConfig } from "../host/config.ts";
+import type { Host } from "../host/host.ts";
+import type { Tool } from "../host/tool.ts";
+
+/** A name that is not there reads as missing, so a deny rule on `amount` for `input.amount` would never apply. */
+function problemReading(source: string | undefined, names: string[]): string | undefined {
+  const problem = expressionProblem(source);
+  if (problem) return problem;
+  const stray = parseExpression(source ?? "").reads.find((path) => !names.includes(rootOf(path)));
+  return stray && `Only ${names.join(", ")} can be read here. Write ${names[0]}.${stray.join(".")}, or quote a text`;
+}
+
+const IN_POLICY = ["input", "tool", "tenant"];
+const IN_TRIGGER = ["body", "headers", "event"];
+
+export const policyIssues = (rules: PolicyRule[] = []): Issue[] =>
+  rules.flatMap(({ when }, index) => issue(["policy", index, "when"], problemReading(when, IN_POLICY)));
+
+/** JSON Schema ignores the keywords that it does not know, so bare fields would admit any arguments. */
+const isObjectSchema = (schema: object): boolean =>
+  Object.keys(schema).length === 0 ||
+  (!Object.values(schema).some((value) => value?._zod ?? value?._def) &&
+    ["type", "properties", "$ref", "$schema", "anyOf", "oneOf", "allOf"].some((keyword) => keyword in schema));
+
+/** Other runtimes' names for `requiresApproval`. A tool with one would run unasked. */
+const APPROVAL_FLAG = /^(requires?|needs?)_?(approval|confirmation)$/i;
+
+function toolProblem(tool: Partial<Tool> | undefined, earlier: Tool[]): string | undefined {
+  const { name = "", description, input, execute, effect = "irreversible", timeoutMs = 1 } = tool ?? {};
+  if (!/^[\w-]{1,64}$/.test(name)) return `"${name}" is not a tool name. Use up to 64 letters, digits, _ and -`;
+  if (earlier.some((other) => other?.name === name)) return `Two tools are named "${name}". Rename one`;
+  if (typeof description !== "string" || typeof execute !== "function")
+    return `The tool "${name}" needs a description and an execute function`;
+  if (typeof input !== "object" || input === null || ("_def" in input && !("_zod" in input)))
+    return `The tool "${name}" needs an input: a zod 4 schema or a JSON Schema`;
+  if (!("_zod" in input) && !isObjectSchema(input))
+    return `The input of "${name}" lists bare fields. Wrap them: z.object({ ... }), or { type: "object", properties: { ... } }`;
+  const misspelt = Object.entries(tool ?? {}).find(([key, value]) => value && APPROVAL_FLAG.test(key));
+  if (misspelt && !tool?.requiresApproval)
+    return `The tool "${name}" has "${misspelt[0]}", which does nothing. Write requiresApproval`;
+  if (!["read", "idempotent", "irreversible"].includes(effect))
+    return `The effect of "${name}" must be "read", "idempotent" or "irreversible"`;
+  return timeoutMs > 0 && timeoutMs <= LIMITS.taskTimeoutMs
+    ? undefined
+    : `The timeoutMs of "${name}" must be between 1 and ${LIMITS.taskTimeoutMs}`;
+}
+
+function triggerIssues(
+  { agents }: Host,
+  name: string,
+  { agent, callback, when, dedupeKey, variables = {} }: TriggerConfig,
+): Issue[] {
+  const base = ["triggers", name];
+  const manifest = own(agents, agent);
+  const declared = (manifest?.variables ?? []).map(({ key }) => key);
+  return [
+    ...issue([...base, "agent"], !manifest && `There is no agent "${agent}". ${suggest(agent, Object.keys(agents))}`),
+    ...issue([...base, "when"], problemReading(when, IN_TRIGGER)),
+    ...callbackIssues(callback, [...base, "callback"]),
+    ...issue([...base, "dedupeKey"], problemReading(dedupeKey, IN_TRIGGER)),
+    ...(manifest?.variables ?? []).flatMap(({ key, requiresOverride }) =>
+      issue(
+        [...base, "variables"],
+        requiresOverride && !Object.hasOwn(variables, key) && `The agent "${agent}" requires "${key}". Map it here`,
+      ),
+    ),
+    ...Object.entries(variables).flatMap(([key, source]) => {
+      const undeclared =
+        manifest &&
+        !declared.includes(key) &&
+        `The agent "${agent}" declares no variable "${key}". ${suggest(key, declared)}`;
+      return issue([...base, "variables", key], problemReading(source, IN_TRIGGER) ?? undeclared);
+    }),
+  ];
+}
+
+/** What keeps one agent or one trigger from starting runs. The rest of the host works, so a server only reports these. */
+export const hostProblems = ({ config, agents }: Host): Issue[] => [
+  ...Object.entries(agents).flatMap(([id, manifest]) => nameIssues(manifest, ["agents", id])),
+  ...Object.entries(config.triggers ?? {}).flatMap(([name, { callback }]) =>
+    destinationIssues(config, callback, ["triggers", name, "callback"]),
+  ),
+];
+
+/** What is wrong with a host whatever it is asked to run. Secrets are looked for only when they are needed. */
+export function checkHost(host: Host): Issue[] {
+  const { config, agents, module } = host;
+  return [
+    ...policyIssues(config.policy),
+    ...(config.egress?.allow ?? []).flatMap((entry, index) =>
+      issue(
+        ["egress", "allow", index],
+        /\/\/|\*|^[^:]+:\d+$/.test(entry) && "Give an address, a range or a host name, with no scheme, port or *",
+      ),
+    ),
+    ...(module.tools ?? []).flatMap((tool, index, all) => issue(["module"], toolProblem(tool, all.slice(0, index)))),
+    ...Object.entries(config.triggers ?? {}).flatMap(([name, trigger]) => triggerIssues(host, name, trigger)),
+    // A request may supply the model that an agent lacks.
+    ...Object.entries(agents).flatMap(([id, manifest]) =>
+      checkManifest({ model: "any/any", ...manifest }, ["agents", id]),
+    ),
+  ];
+}

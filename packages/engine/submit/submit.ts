@@ -1,0 +1,94 @@
+import type { Run } from "../../core/record/run.ts";
+import { openTasks } from "../../core/record/tasks.ts";
+import type { RunRequest } from "../../core/schema/request.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { canonical, type JsonObject } from "../../core/values/json.ts";
+import { requireGrants } from "../admission/grants.ts";
+import { type Balance, balanceOf, loadBalance, stepPrice } from "../billing/balance.ts";
+import type { Engine } from "../host/engine.ts";
+import { digest, randomId } from "../host/ids.ts";
+import type { Write } from "../host/ports.ts";
+import { createRun, type Found, findEarlier } from "../runs/create.ts";
+import { startDrivers } from "../runs/drivers.ts";
+import { loadRun } from "../store/records.ts";
+import { DEFAULT_TENANT } from "../tenants/tenants.ts";
+import { prepare } from "./prepare.ts";
+
+export interface Submission {
+  tenant: string;
+  request: RunRequest;
+  /** A second submission with any of these keys starts nothing. */
+  keys?: string[];
+  origin?: string;
+  traceparent?: string;
+  /** The sender cannot be told to try later or kept waiting, so no credit suspends the run and no MCP server is asked. */
+  unattended?: boolean;
+  /** Makes the run a turn in a session. */
+  session?: JsonObject;
+  live?: boolean;
+  /** Gives writes that are made with the run's first, or throws to refuse it. */
+  alongside?(runId: string): Promise<Write[]>;
+}
+
+/** For a repeat, `stored` is the earlier run, unless that has been deleted. */
+type Submitted = { run: Run } | { earlier: Found; stored?: Run };
+
+/** Gives the balance of a prepaid tenant, which must cover one step. */
+export async function requireCredit({ table, host }: Engine, tenant: string): Promise<Balance | undefined> {
+  const { value: balance } = await loadBalance(table, tenant);
+  if (!balance || balanceOf(balance) >= stepPrice(host.config)) return balance;
+  const message = `The tenant ${tenant} has no credit left. Add credit, then submit again.`;
+  throw new StepwellError("no_credit", "CREDIT_EXHAUSTED", message);
+}
+
+async function createUnlessRepeated(engine: Engine, submission: Submission): Promise<Submitted> {
+  const { tenant, request, keys = [], origin, traceparent, unattended } = submission;
+  const earlier = await findEarlier(engine, tenant, keys, request.runId);
+  if (earlier) return { earlier };
+
+  const { settings, usesDeployed, variables, budget } = await prepare(engine.host, request, {
+    tenant: unattended ? undefined : tenant,
+    permit: (uses) => requireGrants(engine.table, tenant, uses),
+  });
+  const confidential = (usesDeployed && tenant !== DEFAULT_TENANT) || undefined;
+  const stepMicroUsd = stepPrice(engine.host.config);
+  const balance = unattended ? (await loadBalance(engine.table, tenant)).value : await requireCredit(engine, tenant);
+  const runId = request.runId ?? `run_${randomId()}`;
+  const requestHash = keys.length || request.runId ? digest(canonical(request)) : undefined;
+  const start = { tenant, runId, requestHash, variables, budget, stepMicroUsd, prepaid: balance !== undefined };
+  return createRun(
+    engine,
+    start,
+    { ...settings, origin, traceparent, confidential, session: submission.session, live: submission.live },
+    keys,
+    submission.alongside,
+  );
+}
+
+/** A run that is stored will be driven to a stop. A refusal stores nothing. */
+export async function submit(engine: Engine, submission: Submission): Promise<Submitted> {
+  const submitted = await createUnlessRepeated(engine, submission);
+  if ("run" in submitted) return submitted;
+  // The first submission may have failed between its write and its driver, which is why it is being repeated.
+  const { earlier } = submitted;
+  const stored = await loadRun(engine.table, { tenant: submission.tenant, runId: earlier.runId });
+  if (stored) await startDrivers(engine, stored, openTasks(stored));
+  return { earlier, stored: stored?.deleted ? undefined : stored };
+}
+
+/** As `submit`, but a repeat gives the first run, and must be the same request. */
+export async function submitOnce(engine: Engine, submission: Submission): Promise<Run> {
+  const submitted = await submit(engine, submission);
+  if ("run" in submitted) return submitted.run;
+  const { runId, requestHash } = submitted.earlier;
+  if (requestHash !== digest(canonical(submission.request))) {
+    const message = `This Idempotency-Key or runId was used for a different request, which became ${runId}. Use a new one.`;
+    throw new StepwellError("conflict", "IDEMPOTENCY_CONFLICT", message, { runId });
+  }
+  if (submitted.stored) return submitted.stored;
+  throw new StepwellError(
+    "conflict",
+    "RUN_DELETED",
+    `This request became ${runId}, which has been deleted. Use a new key to run it again.`,
+  );
+}

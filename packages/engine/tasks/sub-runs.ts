@@ -1,0 +1,81 @@
+import { childRunId, manifestOf } from "../../core/record/children.ts";
+import type { Order } from "../../core/record/inputs.ts";
+import type { Child } from "../../core/record/run.ts";
+import { treeTally } from "../../core/record/tree-limits.ts";
+import { bindInputs, withGoal } from "../../core/schema/bind.ts";
+import type { Settings } from "../../core/schema/program.ts";
+import { invalid } from "../../core/values/errors.ts";
+import type { Engine } from "../host/engine.ts";
+import { failOnFault, send } from "../runs/apply.ts";
+import type { Assignment, Performer } from "../runs/assignment.ts";
+import { createRun } from "../runs/create.ts";
+import { reportToParent } from "../runs/report.ts";
+import { loadRun, type RunKey } from "../store/records.ts";
+import { traceparentOf } from "../telemetry/ids.ts";
+
+/** Chores are retried without end, so a parent would wait for ever on a message that can never get through. */
+const orFail = <T>(engine: Engine, parent: RunKey, message: Promise<T>): Promise<T> =>
+  message.catch(async (error: unknown) => {
+    await failOnFault(engine, parent, error);
+    throw error;
+  });
+
+export const report: Performer<"report"> = async ({ engine, run, log }) => {
+  const { runId = "", uid } = run.parent ?? {};
+  await orFail(engine, { tenant: run.tenant, runId, uid }, reportToParent(engine, run, log));
+  return { type: "told", mark: run.version };
+};
+
+async function startChild(
+  { engine, run, plan, log }: Assignment<"direct">,
+  child: Child,
+  order: Order,
+): Promise<boolean> {
+  const launch = await log.read((values) => values.get(child.launch));
+  const manifest = withGoal(manifestOf(plan, launch), launch);
+  const bound = bindInputs(manifest, launch);
+  if ("issues" in bound) throw invalid(bound.code, bound.issues);
+  const { agents, profiles, width, stream, policy, traced, origin, confidential, forbiddenTools = [] } = plan.settings;
+  const caller = child.owner && plan.program.nodes[child.owner.step]?.step;
+  const settings: Settings = {
+    ...{ manifest, agents, profiles, width, stream, policy, traced, origin, confidential },
+    traceparent: traceparentOf(run, plan.settings, `child ${childRunId(run, child.id)}`),
+    messages: bound.messages,
+    compaction: bound.compaction,
+    forbiddenTools: [...forbiddenTools, ...((caller?.type === "prompt" && caller.contract?.forbiddenTools) || [])],
+    timeoutMs: plan.settings.timeoutMs,
+  };
+  const { tenant, runId, uid, agent, bill, parent: above } = run;
+  const root = above?.root ?? { runId, uid, agent };
+  const parent = {
+    runId,
+    uid,
+    child: child.id,
+    depth: (above?.depth ?? 0) + 1,
+    root,
+    width: child.width,
+    spent: treeTally(run),
+  };
+  const price = { stepMicroUsd: bill.stepMicroUsd, prepaid: bill.held !== undefined };
+  const id = childRunId(run, child.id);
+  const start = { tenant, runId: id, variables: bound.variables, deadline: run.deadline, parent, order, ...price };
+  // The key outlives the child, so a worker that stalls here cannot start it again after a delete.
+  return "run" in (await createRun(engine, start, settings, [`child\0${id}`]));
+}
+
+/** A child that is to be cancelled is created all the same, so that a late copy of an earlier directive cannot start it. */
+export const directChild: Performer<"direct"> = async (assignment) => {
+  const { engine, run, log, task } = assignment;
+  const child = run.children.find(({ id }) => id === task.job.child);
+  if (!child) return { type: "told", mark: 0 };
+  const { resolution, ...directive } = child.directive;
+  const order = {
+    ...directive,
+    resolution: resolution && (await log.read((values) => values.get(resolution))),
+  };
+  const key = { tenant: run.tenant, runId: childRunId(run, child.id) };
+  const created =
+    !(await loadRun(engine.table, key)) && (await orFail(engine, run, startChild(assignment, child, order)));
+  if (!created) await orFail(engine, run, send(engine, key, { type: "direct", order }));
+  return { type: "told", mark: order.serial };
+};

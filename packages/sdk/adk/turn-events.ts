@@ -1,0 +1,50 @@
+import { parseCursor } from "../../core/values/cursor.ts";
+import type { RunEvent, RunView } from "../../engine/runs/views/shapes.ts";
+import { type AgentSpec, branchOf, placeAll } from "../../engine/sessions/agents/agent.ts";
+import { createEvent, type Event } from "../../engine/sessions/store/event.ts";
+import { route } from "../engines/api.ts";
+import type { ApiEngine } from "../engines/api-engine.ts";
+
+export type StartedTurn = RunView & { after: string };
+
+export interface Following {
+  agent?: AgentSpec;
+  partials: boolean;
+  abortSignal?: AbortSignal;
+}
+
+async function fieldOf<T>({ api }: ApiEngine, { runId, attempt, sequence, data }: RunEvent, name: string): Promise<T> {
+  return (
+    (data[name] as T | undefined) ??
+    api.request("GET", route`/v1/runs/${runId}/events/${`${attempt}:${sequence}`}/${name}`)
+  );
+}
+
+/** A turn's events as ADK gives them. An abort cancels the run, and the events that say so are still yielded. */
+export async function* turnEvents(engine: ApiEngine, turn: StartedTurn, following: Following): AsyncGenerator<Event> {
+  const { agent, partials, abortSignal } = following;
+  const placed = agent ? placeAll(agent) : [];
+  const failure = new AbortController();
+  const cancel = (): void => void engine.cancel(turn).catch((error: unknown) => failure.abort(error));
+  if (abortSignal?.aborted) cancel();
+  abortSignal?.addEventListener("abort", cancel);
+  try {
+    for await (const event of engine.events(turn, { after: parseCursor(turn.after), signal: failure.signal })) {
+      if (event.type === "session.event") yield await fieldOf<Event>(engine, event, "event");
+      if (!partials || !/^model\.(text|reasoning)\.delta$/.test(event.type)) continue;
+      const speaker = placed.find((one) => one.agent.name === event.stepId);
+      const text = await fieldOf<string>(engine, event, "delta");
+      yield createEvent({
+        id: event.id,
+        invocationId: turn.runId,
+        author: speaker?.agent.name ?? turn.agent ?? "agent",
+        branch: speaker && branchOf(speaker),
+        timestamp: Date.parse(event.timestamp),
+        content: { role: "model", parts: [event.type === "model.text.delta" ? { text } : { text, thought: true }] },
+        partial: true,
+      });
+    }
+  } finally {
+    abortSignal?.removeEventListener("abort", cancel);
+  }
+}

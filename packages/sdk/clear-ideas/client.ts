@@ -1,0 +1,134 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { Cursor } from "../../core/values/cursor.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { Json } from "../../core/values/json.ts";
+import type { RunEvent, RunResult } from "../../engine/runs/views/shapes.ts";
+import {
+  type ApprovalDecision,
+  cannotDecide,
+  type EventOptions,
+  type ExecutionEngine,
+  type ExecutionHandle,
+  type ExecutionRequest,
+  type ExecutionStatus,
+  eventCursor,
+  type ResumeExecutionRequest,
+  type ResumeOptions,
+  type RunLocator,
+} from "../engines/execution.ts";
+
+export interface FollowOptions extends EventOptions {
+  onEvent?(event: RunEvent): unknown;
+  /** In a row, with no event between them. 3 by default. */
+  maximumReconnects?: number;
+  /** 250 by default. */
+  reconnectDelayMs?: number;
+}
+
+export interface FollowedExecution {
+  handle: ExecutionHandle;
+  status: ExecutionStatus;
+  /** Only for a run that completed. */
+  result?: RunResult;
+  lastEventCursor?: Cursor;
+}
+
+/** An engine's events, each once and in order, however often the connection drops. */
+export async function* followEvents(
+  engine: ExecutionEngine,
+  run: RunLocator,
+  options: FollowOptions,
+): AsyncGenerator<RunEvent> {
+  const { signal, maximumReconnects = 3, reconnectDelayMs = 250 } = options;
+  let { after } = options;
+  for (let reconnects = 0; ; reconnects++) {
+    try {
+      for await (const event of engine.events(run, { after, signal })) {
+        after = eventCursor(event);
+        reconnects = 0;
+        yield event;
+      }
+      return;
+    } catch (error) {
+      const isRefusal = error instanceof StepwellError && !error.retryable && error.kind !== "internal";
+      if (isRefusal || signal?.aborted || reconnects >= maximumReconnects) throw error;
+      await delay(reconnectDelayMs, undefined, { signal });
+    }
+  }
+}
+
+/** A run's id will do for its handle. */
+function locate(run: RunLocator | string): RunLocator {
+  if (typeof run === "string") return { runId: run };
+  if (typeof run?.runId === "string") return run;
+  throw new StepwellError(
+    "invalid",
+    "ID_INVALID",
+    "No run was named. Give the handle that submit resolves to, or a run's id.",
+  );
+}
+
+export class ExecutionClient {
+  readonly #engine: ExecutionEngine;
+
+  constructor(engine: ExecutionEngine) {
+    this.#engine = engine;
+  }
+
+  submit(request: ExecutionRequest): Promise<ExecutionHandle> {
+    return this.#engine.submit(request);
+  }
+
+  /** The handle that this gives follows the run from the resume on. */
+  async resume(run: ResumeExecutionRequest | string, options?: ResumeOptions): Promise<ExecutionHandle> {
+    return this.#engine.resume({ ...locate(run), ...options });
+  }
+
+  async status(run: RunLocator | string): Promise<ExecutionStatus> {
+    return this.#engine.status(locate(run));
+  }
+
+  /** Resolves when the run ends or suspends. Aborting the signal stops the following, and not the run. */
+  async follow(handle: RunLocator | string, options: FollowOptions = {}): Promise<FollowedExecution> {
+    const run = locate(handle);
+    let lastEventCursor = options.after;
+    for await (const event of followEvents(this.#engine, run, options)) {
+      lastEventCursor = eventCursor(event);
+      await options.onEvent?.(event);
+    }
+    const status = await this.status(run);
+    const followed = { handle: status.handle, status, lastEventCursor };
+    if (status.status !== "completed") return followed;
+    return { ...followed, result: await this.#engine.result(run, { signal: options.signal }) };
+  }
+
+  /** Resolves when the run ends or suspends. */
+  async wait(
+    handle: RunLocator | string,
+    given?: AbortSignal | Omit<FollowOptions, "after" | "onEvent">,
+  ): Promise<ExecutionStatus> {
+    const run = locate(handle);
+    const options = given instanceof AbortSignal ? { signal: given } : given;
+    const after = (await this.status(run)).lastEventCursor;
+    for await (const _ of followEvents(this.#engine, run, { ...options, after }));
+    return this.status(run);
+  }
+
+  /** Does nothing to a run that has ended. */
+  async cancel(run: RunLocator | string): Promise<void> {
+    await this.#engine.cancel(locate(run));
+  }
+
+  approve(run: RunLocator | string, approvalId: string, response?: Json): Promise<void> {
+    return this.#decide(run, approvalId, { approved: true, response });
+  }
+
+  deny(run: RunLocator | string, approvalId: string, response?: Json): Promise<void> {
+    return this.#decide(run, approvalId, { approved: false, response });
+  }
+
+  async #decide(run: RunLocator | string, approvalId: string, decision: ApprovalDecision): Promise<void> {
+    if (!this.#engine.decide) throw cannotDecide(this.#engine.name);
+    await this.#engine.decide(locate(run), approvalId, decision);
+  }
+}

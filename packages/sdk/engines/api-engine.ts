@@ -1,0 +1,123 @@
+import { isActive } from "../../core/record/run.ts";
+import { compareCursors, formatCursor, parseCursor } from "../../core/values/cursor.ts";
+import type { RunEvent, RunResult, RunView } from "../../engine/runs/views/shapes.ts";
+import { type Api, route } from "./api.ts";
+import {
+  type ApprovalDecision,
+  CANCELLED,
+  type EventOptions,
+  type ExecutionEngine,
+  type ExecutionHandle,
+  type ExecutionRequest,
+  type ExecutionStatus,
+  eventCursor,
+  type ResumeExecutionRequest,
+  type RunLocator,
+  whyNoResult,
+} from "./execution.ts";
+import { portable } from "./portable.ts";
+
+const WAIT_SECONDS = 20;
+
+/** The execution interface over the HTTP API, wherever that is served. */
+export class ApiEngine implements ExecutionEngine {
+  readonly name: string;
+  readonly api: Api;
+
+  constructor(name: string, api: Api) {
+    this.name = name;
+    this.api = api;
+  }
+
+  async submit(request: ExecutionRequest): Promise<ExecutionHandle> {
+    const { idempotencyKey, traceContext, ...body } = portable(request);
+    const headers = { ...traceContext, "idempotency-key": idempotencyKey };
+    return this.#handle(await this.api.request("POST", "/v1/runs", { body, headers }));
+  }
+
+  async resume(request: ResumeExecutionRequest): Promise<ExecutionHandle> {
+    const { runId, budget, outcome, retry, callId, decidedBy, idempotencyKey } = request;
+    const after = (await this.view({ runId })).lastEventCursor;
+    const sent = {
+      body: portable({ budget, outcome, retry, callId, decidedBy }),
+      headers: { "idempotency-key": idempotencyKey },
+    };
+    const run = await this.api.request<RunView>("POST", route`/v1/runs/${runId}/resume`, sent);
+    return { ...this.#handle(run), providerData: { after: formatCursor(after) } };
+  }
+
+  view({ runId }: RunLocator, { wait, signal }: { wait?: number; signal?: AbortSignal } = {}): Promise<RunView> {
+    return this.api.request("GET", route`/v1/runs/${runId}`, { query: { wait }, signal });
+  }
+
+  /** The run once it is neither queued nor running. */
+  async settled(run: RunLocator, signal?: AbortSignal): Promise<RunView> {
+    for (;;) {
+      const view = await this.view(run, { wait: WAIT_SECONDS, signal });
+      if (!isActive(view.status)) return view;
+    }
+  }
+
+  async status(run: RunLocator): Promise<ExecutionStatus> {
+    return this.#status(await this.view(run), run);
+  }
+
+  /** A server ends a stream when its own time is up too, so only the run's state says that the events are over. */
+  async *events(run: RunLocator, options: EventOptions = {}): AsyncGenerator<RunEvent> {
+    const { signal } = options;
+    let after = options.after ?? parseCursor(String(run.providerData?.after));
+    for (;;) {
+      const query = { after: after && formatCursor(after) };
+      for await (const frame of this.api.stream(route`/v1/runs/${run.runId}/events`, { query, signal })) {
+        const event = JSON.parse(frame.data) as RunEvent;
+        after = eventCursor(event);
+        yield event;
+      }
+      const view = await this.view(run, { signal });
+      if (!isActive(view.status) && after && compareCursors(after, view.lastEventCursor) >= 0) return;
+    }
+  }
+
+  async result(run: RunLocator, { signal }: { signal?: AbortSignal } = {}): Promise<RunResult> {
+    const view = await this.settled(run, signal);
+    if (view.status !== "completed") throw whyNoResult(this.#status(view, run));
+    return this.resultSoFar(run, signal);
+  }
+
+  /** Whatever the run's status. */
+  resultSoFar({ runId }: RunLocator, signal?: AbortSignal): Promise<RunResult> {
+    return this.api.request("GET", route`/v1/runs/${runId}/result`, { signal });
+  }
+
+  async cancel({ runId }: RunLocator): Promise<void> {
+    await this.api.request("POST", route`/v1/runs/${runId}/cancel`);
+  }
+
+  async decide({ runId }: RunLocator, approvalId: string, decision: ApprovalDecision): Promise<void> {
+    await this.api.request("POST", route`/v1/runs/${runId}/approvals/${approvalId}`, { body: portable(decision) });
+  }
+
+  #handle({ runId, createdAt }: RunView): ExecutionHandle {
+    return { id: runId, engine: this.name, runId, submittedAt: createdAt };
+  }
+
+  #status(view: RunView, { providerData }: RunLocator): ExecutionStatus {
+    const { status, stopReason, attempt, updatedAt, usage, approvals, callsInDoubt, callbacksOwed, lastEventCursor } =
+      view;
+    const error = view.error ?? (status === "cancelled" ? { ...CANCELLED } : undefined);
+    const handle = { ...this.#handle(view), ...(providerData && { providerData }) };
+    return {
+      handle,
+      status,
+      stopReason,
+      attempt,
+      updatedAt,
+      lastEventCursor,
+      error,
+      usage,
+      approvals,
+      callsInDoubt,
+      callbacksOwed,
+    };
+  }
+}

@@ -1,0 +1,129 @@
+import type { Status, StopReason } from "../../core/record/run.ts";
+import type { Contract } from "../../core/schema/governance.ts";
+import type { Manifest } from "../../core/schema/manifest.ts";
+import type { ResumeRequest, RunRequest } from "../../core/schema/request.ts";
+import type { Cursor } from "../../core/values/cursor.ts";
+import type { Failure } from "../../core/values/errors.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import type { Json, JsonObject } from "../../core/values/json.ts";
+import type { Approval, CallInDoubt, RunEvent, RunResult, RunUsage } from "../../engine/runs/views/shapes.ts";
+
+type Matched = "inputIncludes" | "outputIncludes" | "outputExcludes";
+type MatchInput = Exclude<Contract[Matched], unknown[] | undefined> | RegExp;
+
+/** A contract as a program writes it, where a pattern may be a RegExp. */
+export type ContractInput = Omit<Contract, Matched> & { [Field in Matched]?: MatchInput | MatchInput[] };
+
+export interface ExecutionRequest extends Omit<RunRequest, "contract"> {
+  contract?: ContractInput;
+  /** The same key with the same request gives the same run. With another request it is a conflict. */
+  idempotencyKey?: string;
+  traceContext?: { traceparent?: string; tracestate?: string; baggage?: string };
+}
+
+export interface ResumeOptions extends ResumeRequest {
+  /** A second resume with the same key changes nothing. */
+  idempotencyKey?: string;
+}
+
+export interface ResumeExecutionRequest extends ResumeOptions {
+  runId: string;
+  /** These come with Clear Ideas callers. The store already holds the run's manifest, attempt and checkpoint. */
+  manifest?: Manifest;
+  attempt?: number;
+  checkpoint?: unknown;
+  checkpointReference?: string;
+  allowRunningTakeover?: boolean;
+}
+
+/** Plain JSON, good in any process that reaches the same store or server. */
+export interface ExecutionHandle {
+  id: string;
+  engine: string;
+  runId: string;
+  submittedAt: string;
+  providerData?: JsonObject;
+}
+
+/** A handle, or as little of one as `{ runId }`. */
+export type RunLocator = Partial<ExecutionHandle> & { runId: string };
+
+export interface ExecutionStatus {
+  handle: ExecutionHandle;
+  status: Status;
+  stopReason?: StopReason;
+  attempt: number;
+  updatedAt: string;
+  lastEventCursor?: Cursor;
+  error?: Failure;
+  usage?: RunUsage;
+  /** Those that wait for a decision. */
+  approvals: Approval[];
+  /** The irreversible calls that may or may not have acted. */
+  callsInDoubt?: CallInDoubt[];
+  callbacksOwed?: number;
+}
+
+export interface ApprovalDecision {
+  approved: boolean;
+  response?: Json;
+  /** Who decided, for the record. */
+  decidedBy?: string;
+}
+
+export interface EventOptions {
+  after?: Cursor;
+  signal?: AbortSignal;
+}
+
+export interface ExecutionEngine {
+  readonly name: string;
+  submit(request: ExecutionRequest): Promise<ExecutionHandle>;
+  resume(request: ResumeExecutionRequest): Promise<ExecutionHandle>;
+  status(run: RunLocator): Promise<ExecutionStatus>;
+  /** Ends once the run is neither queued nor running. */
+  events(run: RunLocator, options?: EventOptions): AsyncIterable<RunEvent>;
+  /** Waits for the run to stop, and throws unless it completed. */
+  result(run: RunLocator, options?: { signal?: AbortSignal }): Promise<RunResult>;
+  cancel(run: RunLocator): Promise<void>;
+  decide?(run: RunLocator, approvalId: string, decision: ApprovalDecision): Promise<void>;
+}
+
+/** A run stopped without completing. */
+export class ExecutionEngineError extends Error {
+  override readonly name = "ExecutionEngineError";
+  readonly code: string;
+  readonly retryable: boolean;
+  readonly details: JsonObject | undefined;
+
+  constructor({ code, message, retryable, details }: Failure) {
+    super(message);
+    this.code = code;
+    this.retryable = retryable;
+    this.details = details;
+  }
+
+  toFailure(): Failure {
+    const { code, message, retryable, details } = this;
+    return { code, message, retryable, ...(details && { details }) };
+  }
+}
+
+export const CANCELLED: Failure = { code: "EXECUTION_CANCELLED", message: "The run was cancelled.", retryable: false };
+export const TIMED_OUT = "EXECUTION_TIMEOUT";
+export const SUSPENDED = "EXECUTION_SUSPENDED";
+
+export function whyNoResult({ status, stopReason, error }: ExecutionStatus): ExecutionEngineError {
+  const message = `The run is ${status} (${stopReason}), and has no result yet. Give it what it waits for.`;
+  const suspended = { code: SUSPENDED, message, retryable: false, details: { stopReason } };
+  return new ExecutionEngineError(error ?? (status === "cancelled" ? CANCELLED : suspended));
+}
+
+export const eventCursor = ({ attempt, sequence }: Cursor): Cursor => ({ attempt, sequence });
+
+export const cannotDecide = (engine: string): StepwellError =>
+  new StepwellError(
+    "invalid",
+    "APPROVALS_UNSUPPORTED",
+    `The engine "${engine}" cannot reach the run's store. Decide through new InProcessExecutionEngine({ storeDirectory }).`,
+  );

@@ -1,0 +1,183 @@
+import type { Status, StopReason } from "../../core/record/run.ts";
+import type { PolicyRule } from "../../core/schema/governance.ts";
+import type { Manifest } from "../../core/schema/manifest.ts";
+import type { Cursor } from "../../core/values/cursor.ts";
+import { type Failure, StepwellError } from "../../core/values/errors.ts";
+import { asText, type Json } from "../../core/values/json.ts";
+import type { Approval, CallInDoubt, RunEvent, RunUsage } from "../../engine/runs/views/shapes.ts";
+import { ExecutionClient, followEvents } from "../clear-ideas/client.ts";
+import { ApiEngine } from "../engines/api-engine.ts";
+import { cancelOnAbort, decideUnlessClosed } from "../engines/control.ts";
+import { agentsById } from "../engines/define.ts";
+import {
+  type ApprovalDecision,
+  type ExecutionRequest,
+  eventCursor,
+  type ResumeOptions,
+  type RunLocator,
+} from "../engines/execution.ts";
+import { InProcessExecutionEngine, type InProcessOptions } from "../engines/in-process.ts";
+import { ENGINE_OPTIONS, refuseOthers, requireLists } from "../engines/options.ts";
+import { type AgentStep, stepsOf } from "./agent-steps.ts";
+import { fromHazel, type HazelOptions } from "./options.ts";
+
+export interface AgentRuntimeOptions extends InProcessOptions {
+  /** Rules that hold on top of the host's. */
+  policy?: PolicyRule[];
+  /** Where to execute. Its own tools, providers and store come first, and a server uses only its own. */
+  engine?: ApiEngine;
+}
+
+export interface WatchOptions {
+  /** Cancels the run, which then stops as `cancelled`. */
+  signal?: AbortSignal;
+  onEvent?(event: RunEvent): unknown;
+  /** Decides each approval as it comes. With none, the run stops as `awaiting_approval`. */
+  onApproval?(approval: Approval): boolean | ApprovalDecision | Promise<boolean | ApprovalDecision>;
+}
+
+export interface ExecuteOptions
+  extends WatchOptions,
+    HazelOptions,
+    Omit<ExecutionRequest, "manifest" | "agent" | "agents" | "goal"> {}
+
+export interface AgentResult {
+  executionId: string;
+  status: Status;
+  stopReason: StopReason;
+  /** The output as text. A run that stopped early gives the best that it had. */
+  response?: string;
+  output?: Json;
+  error?: Failure;
+  steps: AgentStep[];
+  usage: RunUsage;
+  approvals: Approval[];
+  /** The irreversible calls that may or may not have acted. */
+  callsInDoubt: CallInDoubt[];
+}
+
+/** A goal, a governed tool loop, a reason for stopping. Whatever stops a run is a result; only a refused request throws. */
+export class AgentRuntime {
+  readonly #engine: ApiEngine;
+  readonly #client: ExecutionClient;
+  readonly #owned: InProcessExecutionEngine | undefined;
+  /** What a request has to carry, because the engine's host does not have it. */
+  readonly #agents: Record<string, Manifest>;
+  readonly #policy: PolicyRule[];
+
+  constructor(given: AgentRuntimeOptions = {}) {
+    refuseOthers("AgentRuntime", given, ["engine", "policy", ...ENGINE_OPTIONS]);
+    requireLists(given, ["policy", "tools", "plugins"]);
+    const { engine, policy = [], ...options } = given;
+    if (engine && !(engine instanceof ApiEngine)) {
+      const message = 'The option "engine" must be an InProcessExecutionEngine or a RemoteExecutionEngine.';
+      throw new StepwellError("invalid", "CONFIG_INVALID", message);
+    }
+    if (engine instanceof InProcessExecutionEngine) InProcessExecutionEngine.equip(engine, options);
+    this.#owned = engine ? undefined : new InProcessExecutionEngine(options);
+    this.#engine = engine ?? (this.#owned as ApiEngine);
+    this.#client = new ExecutionClient(this.#engine);
+    this.#agents = engine ? agentsById(options.agents) : {};
+    this.#policy = [...((engine && options.configuration?.policy) ?? []), ...policy];
+  }
+
+  async execute(agentId: string, goal: string, options: ExecuteOptions = {}): Promise<AgentResult> {
+    const { signal, onEvent, onApproval, ...rest } = options;
+    const request = fromHazel(rest);
+    const policy = [...this.#policy, ...(request.policy ?? [])];
+    signal?.throwIfAborted();
+    const handle = await this.#client.submit({
+      ...request,
+      stream: request.stream ?? onEvent !== undefined,
+      agent: { ref: agentId },
+      goal,
+      ...(Object.keys(this.#agents).length > 0 && { agents: this.#agents }),
+      ...(policy.length > 0 && { policy }),
+    });
+    return this.#watch(handle, options);
+  }
+
+  /** Continues with a larger budget, or from the task that failed. */
+  async resume(executionId: string, options: ResumeOptions & WatchOptions = {}): Promise<AgentResult> {
+    return this.#watch(await this.#client.resume({ ...options, runId: executionId }), options);
+  }
+
+  approve(
+    executionId: string,
+    approvalId: string,
+    options: Omit<ApprovalDecision, "approved"> & WatchOptions = {},
+  ): Promise<AgentResult> {
+    return this.#decide({ runId: executionId }, approvalId, { ...options, approved: true });
+  }
+
+  /** The model is told of the refusal, with `response` as the reason. */
+  deny(
+    executionId: string,
+    approvalId: string,
+    options: Omit<ApprovalDecision, "approved"> & WatchOptions = {},
+  ): Promise<AgentResult> {
+    return this.#decide({ runId: executionId }, approvalId, { ...options, approved: false });
+  }
+
+  cancel(executionId: string): Promise<void> {
+    return this.#client.cancel({ runId: executionId });
+  }
+
+  /** Closes the engine, unless it was given. */
+  async close(): Promise<void> {
+    await this.#owned?.close();
+  }
+
+  async #decide(run: RunLocator, approvalId: string, options: ApprovalDecision & WatchOptions): Promise<AgentResult> {
+    const { approved, response, decidedBy } = options;
+    const after = (await this.#client.status(run)).lastEventCursor;
+    await this.#engine.decide(run, approvalId, { approved, response, decidedBy });
+    return this.#watch(run, options, after);
+  }
+
+  async #watch(run: RunLocator, { signal, onEvent, onApproval }: WatchOptions, from?: Cursor): Promise<AgentResult> {
+    const cancelling = cancelOnAbort(this.#engine, run, signal);
+    try {
+      for (let after = from; ; ) {
+        for await (const event of onEvent ? followEvents(this.#engine, run, { after }) : []) {
+          after = eventCursor(event);
+          await onEvent?.(event);
+        }
+        const { approvals, callsInDoubt = [] } = await this.#client.wait(run);
+        const [next] = approvals;
+        if (!next || !onApproval) return await this.#result(run, approvals, callsInDoubt);
+        const answer = await Promise.race([cancelling.done, onApproval(next)]);
+        const decision = typeof answer === "object" ? answer : { approved: answer === true };
+        if (signal?.aborted) await cancelling.done;
+        else await decideUnlessClosed(this.#engine, run, next.id, decision);
+      }
+    } finally {
+      cancelling.stop();
+    }
+  }
+
+  async #result(run: RunLocator, approvals: Approval[], callsInDoubt: CallInDoubt[]): Promise<AgentResult> {
+    const {
+      runId,
+      status,
+      stopReason = "error",
+      output,
+      error,
+      usage,
+      transcript,
+    } = await this.#engine.resultSoFar(run);
+    const response = output === undefined ? undefined : asText(output);
+    return {
+      executionId: runId,
+      status,
+      stopReason,
+      response,
+      output,
+      error,
+      steps: stepsOf(transcript),
+      usage,
+      approvals,
+      callsInDoubt,
+    };
+  }
+}
