@@ -52,6 +52,14 @@ describe("embedded drivers", () => {
     expect(calls).toHaveLength(1);
   });
 
+  it("start no errand beside one with the same purpose", async () => {
+    const { drivers, calls } = drive(() => ({ next: "stop" }));
+    const errand = (driver: string, purpose?: string) => drivers.start({ driver, purpose, lane: "express", items: [] });
+    await Promise.all([errand("a", "ledger"), errand("b", "ledger"), errand("c"), errand("d")]);
+    await drivers.drain(600_000);
+    expect(calls.map((call) => call.hop.driver)).toEqual(["a", "c", "d"]);
+  });
+
   it("call another host's driver gone only when that host is", () => {
     const { drivers } = drive(() => ({ next: "stop" }));
     expect(["dead", "alive", undefined].map((host) => drivers.isGone({ host, driver: "x" }))).toEqual([

@@ -42,9 +42,10 @@ export class EmbeddedDrivers implements Drivers {
   }
 
   async start(hop: Invocation["hop"]): Promise<void> {
-    if (this.#stopped || this.#executions.has(hop.driver)) return;
-    this.#executions.add(hop.driver);
-    void this.#follow(hop);
+    const name = ("purpose" in hop && hop.purpose) || hop.driver;
+    if (this.#stopped || this.#executions.has(name)) return;
+    this.#executions.add(name);
+    void this.#follow(name, hop);
   }
 
   isGone = ({ host, driver }: { host?: string; driver: string }): boolean =>
@@ -74,12 +75,12 @@ export class EmbeddedDrivers implements Drivers {
     } while (this.#invocations.size > 0);
   }
 
-  async #follow(hop: Invocation["hop"]): Promise<void> {
+  async #follow(name: string, hop: Invocation["hop"]): Promise<void> {
     const succeeded = await execute(hop, (invocation) => this.#invoke(invocation), this.#ended.signal).then(
       () => true,
       () => false,
     );
-    this.#executions.delete(hop.driver);
+    this.#executions.delete(name);
     if (succeeded) return;
     const about = "runId" in hop ? { tenant: hop.tenant, runId: hop.runId } : {};
     this.#options.log("error", "A driver gave up. Another will be started.", about);

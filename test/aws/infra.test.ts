@@ -124,7 +124,7 @@ describe("the step function's bundle", () => {
   const files = Object.keys(outputs);
   const holding = (source: string) => files.filter((file) => outputs[file].entryPoint?.includes(source));
   // The entry point, and the two imports that every model step goes on to make.
-  const loaded = new Set([...holding("functions/step.ts"), ...holding("models/remote.ts"), ...holding("fixtures/")]);
+  const loaded = new Set([...holding("functions/step.ts"), ...holding("wire/remote.ts"), ...holding("fixtures/")]);
   for (const file of loaded) {
     for (const { path, kind, external } of outputs[file].imports)
       if (kind === "import-statement" && !external) loaded.add(path);

@@ -17,7 +17,7 @@ const hop = { tenant: "t", runId: "r", driver: "d", lane: "express" as const, ho
 function scripted(script: string[]) {
   const trace: unknown[] = [];
   const invoke = async (invocation: any): Promise<any> => {
-    const next = script[trace.push(structuredClone(invocation)) - 1] ?? "fail";
+    const next = script[trace.push([invocation.hop.hops, invocation.retried]) - 1] ?? "fail";
     if (next === "fail") throw new Error("The function failed.");
     return { next, hop: { ...invocation.hop, hops: invocation.hop.hops + 1 }, seconds: 0 };
   };

@@ -64,10 +64,10 @@ export const CASES: Cases = {
     },
     /^64 branches$/,
   ],
-  "64 sub-runs at once, each with 64 iterations at once": [
+  "8 sub-runs at once, each with 9 iterations at once": [
     async () => {
-      const wide = (steps: object[]) => manifestOf([forEach("", steps, { maxIterations: 64, concurrency: 64 })]);
-      const manifest = wide([{ id: "sub", type: "sub-run", manifest: wide([gate("ask")]) }]);
+      const wide = (n: number, step: object) => manifestOf([forEach("", [step], { maxIterations: n, concurrency: n })]);
+      const manifest = wide(8, { id: "sub", type: "sub-run", manifest: wide(9, gate("ask")) });
       return `${(await new Stage({ latencyMs: 0 }).run({ manifest })).approvals.length} branches`;
     },
     /^64 branches$/,

@@ -62,8 +62,7 @@ export class Platform {
   start(hop: Invocation["hop"], starter: Process): void {
     const home = this.kind === "laptop" ? starter : undefined;
     const name = `${home?.name} ${hop.driver}`;
-    // Errands use their names again, which Express allows.
-    if (this.#names.has(name) && (home || !("items" in hop))) return;
+    if (this.#names.has(name)) return;
     this.#names.add(name);
     void this.#drive(hop, home).then(() => home && this.#names.delete(name));
   }

@@ -63,12 +63,11 @@ async function attendRun(engine: Engine, key: Key, now: number, swept: Swept): P
   return false;
 }
 
-/** The names are the same in each sweep, so an embedded engine starts no errand beside one that is still at work. */
 async function handOn(engine: Engine, kind: string, keys: Key[], now: number, swept: Swept): Promise<void> {
   const oldest = keys[0] && (await engine.table.get(keys[0]).catch(() => undefined));
   if (oldest?.dueAt !== undefined && now - dueSince(oldest) > LATE_MS) note(swept, now - dueSince(oldest), keys.length);
   for (let n = 0; n < ERRANDS_PER_KIND && n * KEYS_PER_ERRAND < keys.length; n++)
-    await startErrand(engine, `${kind}-${n}`, keys.slice(n * KEYS_PER_ERRAND, (n + 1) * KEYS_PER_ERRAND));
+    await startErrand(engine, keys.slice(n * KEYS_PER_ERRAND, (n + 1) * KEYS_PER_ERRAND), `${kind} ${n}`);
 }
 
 /** Finds what is due, and starts drivers for it. Each kind has errands of its own, so no backlog holds up another. */

@@ -18,6 +18,8 @@ export interface Hop {
 export interface Errand {
   driver: string;
   lane: "express";
+  /** An embedded engine sweeps often, and starts no errand while one with the same purpose is at work. */
+  purpose?: string;
   items: { pk: string; sk: string }[];
 }
 

@@ -5,7 +5,6 @@ import { compile, type Plan } from "../../core/schema/program.ts";
 import { failureOf, StepwellError } from "../../core/values/errors.ts";
 import { balanceKey } from "../billing/balance.ts";
 import type { Engine } from "../host/engine.ts";
-import { randomId } from "../host/ids.ts";
 import { CONFLICT } from "../store/documents.ts";
 import { LogReader } from "../store/log.ts";
 import { loadRun, type RunKey, recordKey } from "../store/records.ts";
@@ -50,7 +49,7 @@ export async function apply(
     until,
   );
   // Whoever wakes a run goes on to the next by itself.
-  if (committed?.released && input.type !== "wake") await startErrand(engine, randomId(), [balanceKey(key.tenant)]);
+  if (committed?.released && input.type !== "wake") await startErrand(engine, [balanceKey(key.tenant)]);
   return committed;
 }
 

@@ -2,7 +2,7 @@ import type { Run, Task } from "../../core/record/run.ts";
 import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
 import { messageOf } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
-import { digest } from "../host/ids.ts";
+import { digest, randomId } from "../host/ids.ts";
 import type { Errand, Hop, Lane } from "../host/machine.ts";
 import type { Key } from "../host/ports.ts";
 
@@ -33,8 +33,8 @@ async function start({ drivers, log }: Pick<Engine, "drivers" | "log">, hop: Hop
   }
 }
 
-export const startErrand = (engine: Engine, driver: string, items: Key[]): Promise<void> =>
-  start(engine, { driver, lane: "express", items: items.map(({ pk, sk }) => ({ pk, sk })) });
+export const startErrand = (engine: Engine, items: Key[], purpose?: string): Promise<void> =>
+  start(engine, { driver: randomId(), lane: "express", purpose, items: items.map(({ pk, sk }) => ({ pk, sk })) });
 
 /**
  * Starts a driver for each task. A name that has been used stays taken, so it covers the version and the task, and
