@@ -73,6 +73,16 @@ test("runs that wait for credit go on in order of arrival, and only as many are 
   expect(["y", "a"].map((runId) => stage.record(runId).version)).toEqual(versions.slice(3));
 });
 
+test("a call that its run's time-out cuts off again and again is not given up as one whose worker dies", async () => {
+  const stage = new Stage({ model: () => ({ text: "late", ms: MINUTE }) });
+  const { runId } = await stage.run({ manifest: manifestOf([say("slow")]), timeoutMs: SECOND });
+  for (let n = 0; n < 5; n++) {
+    await stage.call("POST", `/v1/runs/${runId}/resume`, {});
+    expect((await stage.stopped(runId)).stopReason).toBe("timeout");
+  }
+  expect([stage.asked.length, await stage.events(runId, "model.failed")]).toEqual([6, []]);
+});
+
 test("a resend that arrives frees the callbacks behind it, long before the next try", async () => {
   let status = 503;
   const stage = new Stage({ web: () => ({ status }) });

@@ -2,7 +2,7 @@ import type { Change } from "../record/change.ts";
 import { isIrreversible, markInDoubt } from "../record/doubts.ts";
 import type { Claimant } from "../record/inputs.ts";
 import type { Task } from "../record/run.ts";
-import { isWork, openTasks } from "../record/tasks.ts";
+import { isWork, openTasks, type WorkTask } from "../record/tasks.ts";
 import { failure } from "../values/errors.ts";
 import { isReadyForHolder } from "./live.ts";
 import { giveUp } from "./settle.ts";
@@ -30,19 +30,28 @@ export function claim(change: Change, by: Claimant, accepts: (task: Task) => boo
 }
 
 /** The holder is dead, late or disowned. From here on its token settles nothing. */
-export function loseLease(change: Change, task: Task, cause = "The worker was lost during the call."): void {
+function loseLease(change: Change, task: Task): void {
   delete task.lease;
   task.lost = (task.lost ?? 0) + 1;
   if (!isWork(task)) {
     if (task.lost >= MAX_LOST) task.notBefore = change.now + Math.min(task.lost, 60) * 60_000;
   } else if (isIrreversible(change.plan, task)) {
-    markInDoubt(change, task, cause);
+    markInDoubt(change, task, "The worker was lost during the call.");
   } else if (task.lost >= MAX_LOST) {
     const message = `The worker was lost ${task.lost} times during this ${task.job.kind} call. Look in the step function's logs for a crash or a lack of memory, then resume the run.`;
     giveUp(change, task, failure("ATTEMPTS_EXHAUSTED", message));
   } else {
     announceRetry(change, task, { ...failure("WORKER_LOST", "The worker was lost."), retryable: true }, 0);
   }
+}
+
+/** The run cuts a call off. That is no fault of the task's, so it uses up none of its attempts. */
+export function withdrawLease(change: Change, task: WorkTask): void {
+  const cause = "The run was stopped during the call.";
+  delete task.lease;
+  task.postponed = (task.postponed ?? 0) + 1;
+  if (isIrreversible(change.plan, task)) markInDoubt(change, task, cause);
+  else announceRetry(change, task, { ...failure("WORKER_LOST", cause), retryable: true }, 0);
 }
 
 export function loseLeases(change: Change, isLost: (lease: NonNullable<Task["lease"]>, task: Task) => boolean): void {

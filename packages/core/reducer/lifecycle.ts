@@ -21,7 +21,7 @@ import { abandonCompaction, pollCompaction } from "../steps/compact.ts";
 import { maskResult } from "../steps/prompt/calls.ts";
 import { failure } from "../values/errors.ts";
 import type { Slot } from "../values/slots.ts";
-import { loseLease } from "./leases.ts";
+import { withdrawLease } from "./leases.ts";
 
 /** A failed run keeps its frames and tasks, so that a resume goes on from the task that failed. */
 export function stop(change: Change, why: Stop, want: "halt" | "interrupt" = "halt"): void {
@@ -44,8 +44,7 @@ export function cancel(change: Change): void {
 
 /** Fails the run and its children without waiting for their workers. */
 export function interrupt(change: Change, why: Stop): void {
-  for (const task of change.run.tasks)
-    if (task.lease && isWork(task)) loseLease(change, task, "The run was stopped during the call.");
+  for (const task of change.run.tasks) if (task.lease && isWork(task)) withdrawLease(change, task);
   stop(change, why, "interrupt");
 }
 
