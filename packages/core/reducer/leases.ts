@@ -54,6 +54,6 @@ export function withdrawLease(change: Change, task: WorkTask): void {
   else announceRetry(change, task, { ...failure("WORKER_LOST", cause), retryable: true }, 0);
 }
 
-export function loseLeases(change: Change, isLost: (lease: NonNullable<Task["lease"]>, task: Task) => boolean): void {
-  for (const task of change.run.tasks) if (task.lease && isLost(task.lease, task)) loseLease(change, task);
+export function loseLeases(change: Change, isLost: (lease: NonNullable<Task["lease"]>) => boolean): void {
+  for (const task of change.run.tasks) if (task.lease && isLost(task.lease)) loseLease(change, task);
 }

@@ -47,13 +47,14 @@ export function checkShape(document: unknown, bounds: Bounds = {}): Issue | unde
 }
 
 /** The candidate that a typing slip most likely stood for: the same but for case, separators or two edits. */
-export function nearest(word: string, candidates: string[]): string | undefined {
+function nearest(word: string, candidates: string[]): string | undefined {
   const plain = (text: string): string => text.toLowerCase().replace(/[\s_-]/g, "");
   const typed = plain(word.slice(0, 64));
   let best: { candidate: string; edits: number } | undefined;
   for (const candidate of candidates.slice(0, 2000)) {
-    if (Math.abs(plain(candidate).length - typed.length) > 2) continue;
-    const edits = distance(plain(candidate), typed);
+    const known = plain(candidate);
+    if (Math.abs(known.length - typed.length) > 2) continue;
+    const edits = distance(known, typed);
     if (edits < (best?.edits ?? Math.min(3, typed.length))) best = { candidate, edits };
   }
   return best?.candidate;

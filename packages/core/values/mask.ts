@@ -11,7 +11,7 @@ import type { Path } from "./paths.ts";
 /** `masks` are the whole paths, and `open` is what is left of those that lead to this place. */
 type Place = { masks: Path[]; open: Path[] };
 
-const REDACTED = "[REDACTED]";
+export const REDACTED = "[REDACTED]";
 
 const isHidden = ({ open }: Place): boolean => open.some((path) => !path.length);
 

@@ -9,7 +9,7 @@ import { randomId } from "../host/ids.ts";
 import type { Item, Key } from "../host/ports.ts";
 import { apply, failOnFault } from "../runs/apply.ts";
 import { isToBeErased } from "../runs/delete.ts";
-import { startDrivers, startErrand, waitFor } from "../runs/drivers.ts";
+import { goneLeases, startDrivers, startErrand, waitFor } from "../runs/drivers.ts";
 import { parseRecord, readRecord } from "../store/records.ts";
 import { dueSince, kindOf, postpone, WIDTH } from "./errands.ts";
 
@@ -65,7 +65,8 @@ async function attendRun(engine: Engine, key: Key, now: number, swept: Swept): P
 
 async function handOn(engine: Engine, kind: string, keys: Key[], now: number, swept: Swept): Promise<void> {
   const oldest = keys[0] && (await engine.table.get(keys[0]).catch(() => undefined));
-  if (oldest?.dueAt !== undefined && now - dueSince(oldest) > LATE_MS) note(swept, now - dueSince(oldest), keys.length);
+  const lateMs = oldest?.dueAt === undefined ? 0 : now - dueSince(oldest);
+  if (lateMs > LATE_MS) note(swept, lateMs, keys.length);
   for (let n = 0; n < ERRANDS_PER_KIND && n * KEYS_PER_ERRAND < keys.length; n++)
     await startErrand(engine, keys.slice(n * KEYS_PER_ERRAND, (n + 1) * KEYS_PER_ERRAND), `${kind} ${n}`);
 }
@@ -96,8 +97,7 @@ export async function recover(patient: Engine): Promise<boolean> {
   const reclaim = async (key: Key): Promise<void> => {
     try {
       const run = await readRecord(engine.table, key);
-      const gone =
-        run?.tasks.flatMap(({ lease }) => (lease && engine.drivers.isGone?.(lease) ? [lease.token] : [])) ?? [];
+      const gone = run ? goneLeases(engine, run) : [];
       if (run && (gone.length || openTasks(run).length)) await revive(engine, run, gone);
     } catch (thrown) {
       const error = failureOf(thrown);

@@ -1,8 +1,8 @@
+import { REDACTED } from "../../core/values/mask.ts";
+
 const SHOWN_CHARACTERS = 2000;
 /** Anything shorter is a placeholder such as "none", and replacing it would garble ordinary words. */
 const SHORTEST_SECRET = 6;
-
-export const REDACTED = "[REDACTED]";
 
 /** A secret as servers repeat it: as it is, in a URL, in JSON text or in base64. The longest come first. */
 export function formsOf(secrets: Iterable<string>): string[] {

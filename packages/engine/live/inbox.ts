@@ -1,6 +1,6 @@
 import { pad } from "../host/ids.ts";
 import type { Key, Ports } from "../host/ports.ts";
-import { CONFLICT, type Document, put, read, untilWritten } from "../store/documents.ts";
+import { type Document, put, read, writeUntilTaken } from "../store/documents.ts";
 import type { Caller } from "../tenants/auth.ts";
 import { CONNECTION_LIFE_MS } from "./admit.ts";
 import type { Frame } from "./socket/frames.ts";
@@ -76,8 +76,8 @@ export class Inbox {
   }
 
   async #put(sk: string, text: string): Promise<void> {
-    const { table, clock } = this.#ports;
+    const { clock } = this.#ports;
     const item = { pk: this.#pk, sk, data: JSON.stringify(text), version: 1, dueAt: clock.now() + FRAME_LIFE_MS };
-    await untilWritten(this.#ports, async () => (await table.write([{ put: item }])) || CONFLICT);
+    await writeUntilTaken(this.#ports, [{ put: item }]);
   }
 }

@@ -23,6 +23,10 @@ export const laneFor = (task: Task, now: number): Lane =>
 export const roomOf = ({ lane, since }: Hop, now: number): number =>
   lane === "express" ? EXPRESS_LIFE_MS - (now - (since ?? now)) : Number.MAX_SAFE_INTEGER;
 
+/** The tokens of the run's leases whose holders are known to be gone. */
+export const goneLeases = ({ drivers }: Pick<Engine, "drivers">, { tasks }: Run): string[] =>
+  tasks.flatMap(({ lease }) => (lease && drivers.isGone?.(lease) ? [lease.token] : []));
+
 /** A start that fails only delays, since what the driver was for stays due. */
 async function start({ drivers, log }: Pick<Engine, "drivers" | "log">, hop: Hop | Errand): Promise<void> {
   try {

@@ -5,7 +5,7 @@ import { canonical, type JsonObject } from "../../core/values/json.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest } from "../host/ids.ts";
 import type { Key } from "../host/ports.ts";
-import { CONFLICT, put, read, untilWritten } from "../store/documents.ts";
+import { CONFLICT, put, read, untilWritten, writeUntilTaken } from "../store/documents.ts";
 import { patiently } from "../store/patience.ts";
 
 /*
@@ -29,11 +29,7 @@ export async function barRepeat(
   until: number,
 ): Promise<void> {
   const write = { put: { ...callKey(run, tool, input), data: "{}", version: 1 } };
-  await patiently(
-    engine,
-    () => untilWritten(engine, async () => (await engine.table.write([write])) || CONFLICT),
-    until,
-  );
+  await patiently(engine, () => writeUntilTaken(engine, [write]), until);
 }
 
 export const notRepeated = (): Failure =>

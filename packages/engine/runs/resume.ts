@@ -8,7 +8,7 @@ import type { Engine } from "../host/engine.ts";
 import { digest, randomId } from "../host/ids.ts";
 import { watchRun } from "../store/watch.ts";
 import { apply } from "./apply.ts";
-import { startDrivers } from "./drivers.ts";
+import { goneLeases, startDrivers } from "./drivers.ts";
 
 /** How long an answer waits for its run to stop again, as it does soon after the answer to another of its calls. */
 const STOPPING_MS = 15_000;
@@ -45,7 +45,7 @@ export async function resumeRun(
     throw invalid("REQUEST_INVALID", [
       { path: ["callId"], message: "Say what came of this call: add outcome or retry" },
     ]);
-  const gone = seen.tasks.flatMap(({ lease }) => (lease && engine.drivers.isGone?.(lease) ? [lease.token] : []));
+  const gone = goneLeases(engine, seen);
   if (gone.length) await apply(engine, seen, { type: "tick", gone });
   const input: Input = {
     type: "resume",

@@ -51,6 +51,11 @@ export async function untilWritten<T>(
   throw new StepwellError("unavailable", "STORE_CONTENDED", "Too many writers are changing the same item. Try again.");
 }
 
+/** For writes with no condition, which are turned down only when transactions overlap. */
+export async function writeUntilTaken(ports: Pick<Ports, "table" | "clock">, writes: Write[]): Promise<void> {
+  await untilWritten(ports, async () => (await ports.table.write(writes)) || CONFLICT);
+}
+
 const VISIBLE_WITHIN_MS = [10, 50, 250, 1000];
 
 /**

@@ -4,7 +4,7 @@ import { own } from "../../core/values/json.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest, pad, randomId } from "../host/ids.ts";
 import type { Item, Key, Write } from "../host/ports.ts";
-import { CONFLICT, scan, untilWritten } from "../store/documents.ts";
+import { scan, writeUntilTaken } from "../store/documents.ts";
 import { partMissing } from "../store/log-items.ts";
 import { LOG_LIFE_MS, noteDelivery, tenantOf } from "./deliveries.ts";
 import { isHostFault, startRun, type Verified } from "./start.ts";
@@ -31,7 +31,7 @@ const RELEASE_MS = 2000;
 
 /** Gives the id that the delivery's run will have. */
 export async function hold(engine: Engine, trigger: string, delivery: Verified): Promise<string> {
-  const { table, blobs, clock } = engine;
+  const { blobs, clock } = engine;
   const runId = `run_${digest(trigger, delivery.ids[0] ?? "").slice(0, 24)}`;
   const [at, id] = [clock.now(), randomId()];
   const row: Row = { at, folder: `held/${id}` };
@@ -40,7 +40,7 @@ export async function hold(engine: Engine, trigger: string, delivery: Verified):
     { put: { pk: rowsOf(trigger), sk: `${pad(at, 14)}#${id}`, data: JSON.stringify(row), version: 1 } },
     marker(trigger, at + FIRST_TRY_MS),
   ];
-  await untilWritten(engine, async () => (await table.write(writes)) || CONFLICT);
+  await writeUntilTaken(engine, writes);
   return runId;
 }
 

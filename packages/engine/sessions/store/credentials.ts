@@ -2,7 +2,7 @@ import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:cr
 import { StepwellError } from "../../../core/values/errors.ts";
 import { digest } from "../../host/ids.ts";
 import type { Key } from "../../host/ports.ts";
-import { CONFLICT, untilWritten } from "../../store/documents.ts";
+import { writeUntilTaken } from "../../store/documents.ts";
 import { type Values, values } from "./event.ts";
 import { hold, overwrite, remove } from "./items.ts";
 import { partition, type Store, type UserKey } from "./keys.ts";
@@ -34,7 +34,7 @@ export async function saveCredential(store: Store, name: CredentialKey, value: V
   const cipher = createCipheriv(CIPHER, secretOf(store, key), iv, TAG);
   const data = Buffer.concat([cipher.update(JSON.stringify(value)), cipher.final()]).toString("base64");
   const sealed: Sealed = { iv: iv.toString("base64"), tag: cipher.getAuthTag().toString("base64"), data };
-  await untilWritten(store, async () => (await store.table.write([overwrite(key, sealed)])) || CONFLICT);
+  await writeUntilTaken(store, [overwrite(key, sealed)]);
 }
 
 export async function loadCredential(store: Store, name: CredentialKey): Promise<Values | undefined> {

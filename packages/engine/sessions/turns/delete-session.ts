@@ -4,7 +4,7 @@ import { digest } from "../../host/ids.ts";
 import type { Item } from "../../host/ports.ts";
 import { send } from "../../runs/apply.ts";
 import { deleteRun } from "../../runs/delete.ts";
-import { CONFLICT, scan, untilWritten } from "../../store/documents.ts";
+import { CONFLICT, scan, untilWritten, writeUntilTaken } from "../../store/documents.ts";
 import { LogReader } from "../../store/log.ts";
 import { loadRun } from "../../store/records.ts";
 import { deleteFiles } from "../store/artifacts.ts";
@@ -29,11 +29,7 @@ async function eraseEvents(store: Store, { home, turns = [] }: Head): Promise<vo
     if (event && /^run_\w{1,64}$/.test(event.invocationId)) runIds.add(event.invocationId);
   }
   for await (const { sk } of scan(store.table, { pk: turnsPartition(home) })) runIds.delete(sk);
-  for (const sk of runIds)
-    await untilWritten(
-      store,
-      async () => (await store.table.write([overwrite({ pk: turnsPartition(home), sk }, {})])) || CONFLICT,
-    );
+  for (const sk of runIds) await writeUntilTaken(store, [overwrite({ pk: turnsPartition(home), sk }, {})]);
   await erase(store, home);
 }
 
