@@ -17,6 +17,9 @@ export interface DriverOptions {
 
 const STOP: Reply = { next: "stop" };
 
+/** Those of this process, by host. */
+const running = new Map<string, WeakRef<EmbeddedDrivers>>();
+
 async function within(ms: number, work: Promise<unknown>): Promise<void> {
   const done = new AbortController();
   void work.then(() => done.abort());
@@ -37,11 +40,14 @@ export class EmbeddedDrivers implements Drivers {
     this.#options = options;
     this.maxWaitMs = options.maxWaitMs;
     this.host = options.presence.host;
+    running.set(this.host, new WeakRef(this));
     // Each driver that sits out a timer listens for it.
     setMaxListeners(0, this.#ended.signal);
   }
 
   async start(hop: Invocation["hop"]): Promise<void> {
+    const owner = "host" in hop && hop.host !== this.host && running.get(hop.host ?? "")?.deref();
+    if (owner) return owner.start(hop);
     const name = ("purpose" in hop && hop.purpose) || hop.driver;
     if (this.#stopped || this.#executions.has(name)) return;
     this.#executions.add(name);
@@ -59,6 +65,7 @@ export class EmbeddedDrivers implements Drivers {
   /** Takes no more hops, and gives the work in progress `graceMs` to end, and then until `last` has. Says whether any driver was cut off. */
   async stop(graceMs: number, alongside?: Promise<unknown>, last?: () => Promise<void>): Promise<boolean> {
     this.#stopped = true;
+    running.delete(this.host);
     const wereRunning = this.#executions.size > 0;
     await within(graceMs, Promise.allSettled([this.#idle(), alongside]));
     await last?.();

@@ -4,7 +4,7 @@ import { startModel } from "../../test/support/model.ts";
 import { never, until } from "../../test/support/waiting.ts";
 import type { RunRequest } from "../core/schema/request.ts";
 import type { Host } from "../engine/host/host.ts";
-import { requireRun } from "../engine/store/records.ts";
+import { requireRun } from "../engine/runs/records.ts";
 import { submitOnce } from "../engine/submit/submit.ts";
 import { type LocalOptions, openLocal } from "./open.ts";
 import { memoryStore } from "./store.ts";

@@ -127,7 +127,7 @@ describe("after a crash", () => {
       return true;
     }
 
-    const crashes = await Promise.all(Array.from({ length: 30 }, (_, at) => crashAfter(at + 1)));
-    expect([crashes[15], crashes[29]]).toEqual([true, false]);
+    const crashes = await Promise.all(Array.from({ length: 8 }, (_, at) => crashAfter(at + 1)));
+    expect([crashes[5], crashes[7]]).toEqual([true, false]);
   });
 });

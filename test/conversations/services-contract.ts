@@ -1,8 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { describe, expect, it } from "vitest";
 import { systemClock } from "../../packages/engine/host/clock.ts";
+import { Locks } from "../../packages/engine/host/locks.ts";
 import type { Blobs, Table } from "../../packages/engine/host/ports.ts";
 import { forget, remember, searchMemory } from "../../packages/engine/sessions/memory/memory.ts";
+import { appendEvent } from "../../packages/engine/sessions/store/append.ts";
 import {
   deleteArtifact,
   listArtifactKeys,
@@ -11,9 +13,18 @@ import {
   saveArtifact,
 } from "../../packages/engine/sessions/store/artifacts.ts";
 import { deleteCredential, loadCredential, saveCredential } from "../../packages/engine/sessions/store/credentials.ts";
-import { createEvent } from "../../packages/engine/sessions/store/event.ts";
-import { appendEvent } from "../../packages/engine/sessions/store/history.ts";
-import { createSession, getSession, listSessions } from "../../packages/engine/sessions/store/sessions.ts";
+import { createEvent } from "../../packages/engine/sessions/store/drafts.ts";
+import { readHistory } from "../../packages/engine/sessions/store/history.ts";
+import { hold } from "../../packages/engine/sessions/store/items.ts";
+import { headKey } from "../../packages/engine/sessions/store/session-head.ts";
+import {
+  createSession,
+  firstWanted,
+  listSessions,
+  sessionOf,
+  since,
+} from "../../packages/engine/sessions/store/sessions.ts";
+import { readState } from "../../packages/engine/sessions/store/state.ts";
 import { deleteSession } from "../../packages/engine/sessions/turns/delete-session.ts";
 
 type Ports = { table: Table; blobs: Blobs };
@@ -24,6 +35,11 @@ const said = (text: string, more = {}) =>
 async function appendEvents(store: any, session: typeof key, events: any[]) {
   for (const event of events) await appendEvent(store, session, event);
 }
+async function getSession(store: any, { config = {}, ...session }: any) {
+  const { value: head } = await hold<any>(store, headKey(store, session));
+  const events = head && (await readHistory(store, head, firstWanted(head, config)));
+  return head && sessionOf(head, await readState(store, head), since(events, config));
+}
 const textsOf = (entries: any[]) => entries.map((entry) => entry.content.parts[0].text);
 
 /** What sessions, artifacts, memory and credentials promise on any store. `open` may give the same store each time. */
@@ -33,13 +49,20 @@ export function servicesContract(name: string, open: () => Ports | Promise<Ports
     const { table, blobs } = await open();
     const items = new Map<string, any>();
     const blobKeys: string[] = [];
+    const read = { items: 0 };
+    const counted = <T>(found: T[]) => {
+      read.items += found.length;
+      return found;
+    };
     const store = {
+      locks: new Locks(),
       tenant: randomUUID(),
       masterKey: "a long random secret",
       clock: { ...systemClock, now: () => 1000 },
       table: {
-        get: (key) => table.get(key),
-        query: (range) => table.query(range),
+        get: (key) => table.get(key).then((item) => counted([item])[0]),
+        query: (range) => table.query(range).then(counted),
+        list: (range) => table.list(range).then(counted),
         write(writes) {
           for (const write of writes) if ("put" in write) items.set(write.put.pk + write.put.sk, write.put);
           return table.write(writes);
@@ -58,7 +81,12 @@ export function servicesContract(name: string, open: () => Ports | Promise<Ports
       items: (await Promise.all([...items.values()].map(({ pk, sk }) => table.get({ pk, sk })))).filter(Boolean),
       blobs: (await Promise.all(blobKeys.map((key) => blobs.get(key)))).filter(Boolean).length,
     });
-    return { store, other: { ...store, tenant: randomUUID() }, left };
+    /** What the work gives, and how many items it read. */
+    async function reading<T>(work: () => Promise<T>) {
+      read.items = 0;
+      return [await work(), read.items] as const;
+    }
+    return { store, other: { ...store, tenant: randomUUID() }, left, reading };
   }
 
   describe(`sessions ${name}`, () => {
@@ -150,7 +178,7 @@ export function servicesContract(name: string, open: () => Ports | Promise<Ports
       await saveArtifact(store, { ...key, filename: "notes", artifact: { text: big } });
       await deleteSession(store as any, store.tenant, key);
       await deleteSession(store as any, store.tenant, key);
-      expect(await left()).toEqual({ items: [], blobs: 0 });
+      expect(await left()).toMatchObject({ items: [{ sk: "whole", data: "{}" }], blobs: 0 });
       await expect(appendEvents(store, key, [said("late")])).rejects.toMatchObject({ code: "SESSION_NOT_FOUND" });
     });
 
@@ -170,6 +198,26 @@ export function servicesContract(name: string, open: () => Ports | Promise<Ports
         totalItems: 3,
         totalPages: 2,
       });
+    });
+
+    it("reads one page of a long list, an app's or a user's, and counts the whole", async () => {
+      const { store, reading } = await fresh();
+      const { appName, userId } = key;
+      const ids = Array.from({ length: 56 }, (_, at) => `s${String(at).padStart(2, "0")}`);
+      for (const sessionId of ids) await createSession(store, { ...key, sessionId });
+      await createSession(store, { ...key, userId: "bo", sessionId: "t" });
+      await appendEvents(store, { ...key, sessionId: "s07" }, [said("hi", { timestamp: 2000 })]);
+      await deleteSession(store as any, store.tenant, { ...key, sessionId: "s55" });
+      const page = async (request: object) => {
+        const [{ sessions, totalItems }, read] = await reading(() =>
+          listSessions(store, { appName, limit: 3, ...request }),
+        );
+        expect(read).toBeLessThan(20);
+        return [totalItems, ...sessions.map(({ id }) => id)];
+      };
+      expect(await page({ order: "desc" })).toEqual([56, "s07", "t", "s54"]);
+      expect(await page({ order: "desc", userId })).toEqual([55, "s07", "s54", "s53"]);
+      expect(await page({ userId, page: 2 })).toEqual([55, "s03", "s04", "s05"]);
     });
 
     it("shows one tenant nothing of another", async () => {
@@ -253,6 +301,20 @@ export function servicesContract(name: string, open: () => Ports | Promise<Ports
           timestamp: "1970-01-01T00:00:01.000Z",
         },
       ]);
+    });
+
+    it("finds an old session among many without reading them all, and forgets one wholly", async () => {
+      const { store, reading, left } = await fresh();
+      const sessions = Array.from({ length: 40 }, (_, at) => ({ ...key, sessionId: `s${at}` }));
+      for (const [at, session] of sessions.entries())
+        await remember(store, session, [said(`order n${at}`, { timestamp: at })]);
+      const [found, read] = await reading(() => search(store, "n3"));
+      expect([found, read < 20]).toEqual([["order n3"], true]);
+      expect((await search(store, "order n2")).slice(0, 2)).toEqual(["order n2", "order n39"]);
+      await remember(store, sessions[3]!, [said("mended", { timestamp: 3 })]);
+      expect([await search(store, "n3"), await search(store, "mended")]).toEqual([[], ["mended"]]);
+      for (const session of sessions) await forget(store, session);
+      expect((await left()).items).toEqual([]);
     });
 
     it("replaces a session's entry, however large, and keeps users apart", async () => {

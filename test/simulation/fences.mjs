@@ -5,7 +5,7 @@
 export const FENCES = {
   version: [
     [
-      "engine/store/records.ts",
+      "engine/runs/records.ts",
       "if (run.version === 1) write.ifVersion = 0;",
       "write.ifVersion = run.version === 1 ? 0 : undefined;",
     ],

@@ -1,7 +1,7 @@
 import type { Run } from "../../packages/core/record/run.ts";
 import { START } from "../../packages/core/values/cursor.ts";
 import type { Json } from "../../packages/core/values/json.ts";
-import { eventsAfter, type PlacedEvent } from "../../packages/engine/runs/views/events.ts";
+import { eventsAfter, type PlacedEvent } from "../../packages/engine/store/events.ts";
 import { LogReader } from "../../packages/engine/store/log.ts";
 import type { World } from "./world.ts";
 

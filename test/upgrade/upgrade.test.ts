@@ -2,7 +2,7 @@ import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { FORMAT } from "../../packages/core/record/run.ts";
-import { recordKey } from "../../packages/engine/store/records.ts";
+import { recordKey } from "../../packages/engine/runs/records.ts";
 import { diskStore } from "../../packages/local/store.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { expectWhole, open, STORES, stored, versions } from "./open.ts";

@@ -79,7 +79,6 @@ export function describeEvent(type: string, data: Data): string | undefined {
       return sentence(data.error?.message, `The agent ${data.agent} takes over.`);
     case "checkpoint.saved":
     case "model.usage":
-    case "session.draft":
     case "session.event":
     case "agent.loop.iteration":
       return undefined;

@@ -1,9 +1,12 @@
 import { nodeAt } from "../schema/program.ts";
 import { byteLength, type JsonObject } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
+import { setSlots } from "../values/scope.ts";
 import { type Slot, sizeOf, type Values } from "../values/slots.ts";
 import type { Change } from "./change.ts";
-import type { Decision, Owner, Run, Wait } from "./run.ts";
+import type { Decision, Owner, Run } from "./run.ts";
+import type { ApprovalWait } from "./waits.ts";
+import { dropWait, openApprovals } from "./waits.ts";
 
 /** An approval's id is the way to it: the children to go through, then the wait. */
 export const approvalId = (route: number[]): string => `apr_${route.join("_")}`;
@@ -11,7 +14,15 @@ export const approvalId = (route: number[]): string => `apr_${route.join("_")}`;
 export const approvalRoute = (id: string): number[] | undefined =>
   /^apr(_[1-9]\d{0,9})+$/.test(id) ? id.split("_").slice(1).map(Number) : undefined;
 
-export const openWaits = (run: Run): Wait[] => (run.stop ? [] : run.waits.filter((wait) => !wait.decision));
+export type Fate = "undecided" | "approved" | "refused" | "expired";
+
+export const fateFrom = ({ approved, expired }: Partial<Decision>): Fate =>
+  expired ? "expired" : approved ? "approved" : "refused";
+
+function noteFate({ run, values }: Change, id: number, fate: Fate): void {
+  run.fates ??= {};
+  setSlots(values, run.fates, { [id]: { is: fate } });
+}
 
 /** The end of the year 9999. A later deadline has no ISO date. */
 const LAST_DATE_MS = 253_402_300_799_000;
@@ -35,19 +46,22 @@ export function requestApproval(
     expiresAt: deadline === undefined ? undefined : new Date(deadline).toISOString(),
   };
   change.run.waits.push({
+    kind: "approval",
     id,
     owner,
     deadline,
     request: { fields: { request: change.values.put(request), ...shown } },
   });
+  noteFate(change, id, "undecided");
   change.emit("approval.requested", owner, { ...request, approvalId: request.id }, shown);
   return id;
 }
 
-export function decide(change: Change, wait: Wait, answer: Omit<Decision, "respondedAt">): void {
+export function decide(change: Change, wait: ApprovalWait, answer: Omit<Decision, "respondedAt">): void {
   const decision: Decision = { ...answer, respondedAt: new Date(change.now).toISOString() };
   const { response, ...rest } = decision;
   wait.decision = change.values.put(decision);
+  noteFate(change, wait.id, fateFrom(decision));
   const data = { approvalId: approvalId([wait.id]), ...rest, hasResponse: response !== undefined };
   change.emit("approval.resolved", wait.owner, data, {
     response: response === undefined ? undefined : change.values.put(response),
@@ -55,22 +69,18 @@ export function decide(change: Change, wait: Wait, answer: Omit<Decision, "respo
 }
 
 export function expireApprovals(change: Change): void {
-  for (const wait of openWaits(change.run)) {
+  for (const wait of openApprovals(change.run)) {
     if (wait.deadline !== undefined && wait.deadline <= change.now)
       decide(change, wait, { approved: false, expired: true });
   }
 }
 
-export function dropWait(run: Run, id: number): void {
-  run.waits = run.waits.filter((wait) => wait.id !== id);
-}
-
 /** Gives a decision to the wait's owner, once. */
 export function takeDecision({ run, values }: Change, id: number): Decision | undefined {
-  const decision = run.waits.find((wait) => wait.id === id)?.decision;
-  if (!decision) return undefined;
-  dropWait(run, id);
-  return values.get(decision);
+  const wait = run.waits.find((one) => one.kind === "approval" && one.id === id) as ApprovalWait | undefined;
+  if (!wait?.decision) return undefined;
+  dropWait(run, wait);
+  return values.get(wait.decision);
 }
 
 /** How large one value of an approval may be, and all of them together. `omitted` names those that are left out. */
@@ -96,7 +106,7 @@ export function pendingApprovals(values: Values, run: Run, { eachBytes, allBytes
   const noting = (approval: JsonObject, names: string[]): JsonObject =>
     names.length ? { ...approval, omitted: [...((approval.omitted ?? []) as string[]), ...names] } : approval;
 
-  const trimmed = openWaits(run).map(({ request }) => trim("fields" in request ? request.fields : {}, sizeOf));
+  const trimmed = openApprovals(run).map(({ request }) => trim("fields" in request ? request.fields : {}, sizeOf));
   const requests = values.getAll(trimmed.map(([fields]) => ({ fields }))) as JsonObject[];
   const below = values.getAll(run.stop ? [] : run.children.flatMap((child) => child.approvals ?? [])) as JsonObject[][];
   return [

@@ -86,7 +86,7 @@ function unlink(run: Run, child: Child): void {
 }
 
 /** Forgets the dismissed children that have stopped. */
-export function dropChildren(run: Run): void {
+export function dropChildren({ run }: Change): void {
   for (const child of run.children)
     if (!child.owner && !isActive(child.status) && child.status !== "suspended") unlink(run, child);
 }
@@ -106,7 +106,7 @@ export function pollChild(change: Change, id: number): (Stop & Pick<Child, "usag
     status,
     stopReason: stop.reason,
     hasOutput: stop.output !== undefined,
-    artifactCount: 0,
+    artifactCount: child.artifacts ?? 0,
   };
   change.emit(status === "completed" ? "sub-run.completed" : "sub-run.failed", owner, data);
   if (status !== "cancelled") return { ...stop, usage };
@@ -145,6 +145,7 @@ export function acceptReport(change: Change, report: Report): void {
   const output = report.output === undefined || !child.owner ? undefined : (kept ?? values.put(report.output));
   child.status = report.status;
   child.doubts = report.doubts;
+  child.artifacts = report.artifacts;
   child.stop =
     isActive(report.status) || !report.stopReason
       ? undefined
@@ -152,7 +153,8 @@ export function acceptReport(change: Change, report: Report): void {
 }
 
 /** Gives each child that has used up its slice a part of what is left, and keeps a part back for the rest. */
-export function shareBudget(run: Run): void {
+export function shareBudget({ run }: Change): void {
+  if (run.stop) return;
   const limited = DIMENSIONS.filter((dimension) => run.budget?.[dimension] !== undefined);
   const asking = run.children.filter(
     ({ seen, directive, stop }) => (seen === 0 && directive.serial === 1) || stop?.reason === "budget_exhausted",

@@ -122,7 +122,6 @@ const EVENTS = {
   "function.started": event<Attempt>(),
   "function.retry": event<Retry>(),
   "function.completed": event<Ended, "output">(),
-  "session.draft": event<{ modelCall?: boolean; toolCallId?: string }, "draft">(),
   "session.event": event<Record<never, never>, "event">(),
   "context.reduced": event<{
     scope: "step" | "messages";

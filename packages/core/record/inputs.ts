@@ -1,11 +1,13 @@
 import type { Part } from "../schema/messages.ts";
 import type { Overrides } from "../schema/request.ts";
+import type { Content, Event, EventActions, EventDraft } from "../sessions/event-schema.ts";
 import type { Cursor } from "../values/cursor.ts";
 import type { Failure } from "../values/errors.ts";
 import type { Json, JsonObject } from "../values/json.ts";
 import type { Meter, Usage } from "../values/usage.ts";
 import type { Details, Notice, Ruling } from "./events.ts";
 import type { Allowance, Directive, Lease, Parent, Resolution, Status, StopReason, Tally } from "./run.ts";
+import type { TurnHook } from "./turn.ts";
 
 /** What the host decided about a tool call that the model proposed. */
 export type Verdict =
@@ -13,7 +15,7 @@ export type Verdict =
   | { do: "delegate"; agent: string; approval?: ApprovalNeed }
   /** The call does not run, and this goes back to the model. */
   | { do: "answer"; output?: Json; error?: Failure }
-  /** No call of this turn runs, and the step stops. */
+  /** No call of this reply runs, and the step stops. */
   | { do: "stop"; reason: StopReason; error: Failure };
 
 export type ApprovalNeed = { reason?: string; timeoutMs?: number };
@@ -29,7 +31,15 @@ export type Proposal = {
 };
 
 /** What a task may do beside giving its result. A `free` one called no model and no tool, and is not billed. */
-export type Extras = { notices?: Notice[]; sets?: JsonObject; free?: boolean };
+export type Extras = {
+  notices?: Notice[];
+  sets?: JsonObject;
+  free?: boolean;
+  /** In a turn, the events that it adds. A task never writes to the session, so only its one settled attempt counts. */
+  drafts?: EventDraft[];
+  /** What a tool has changed there. It goes with the responses of its round. */
+  actions?: EventActions;
+};
 
 /**
  * A tool has put a question to a person in place of a result. If they agree, the call runs again with their decision,
@@ -56,6 +66,9 @@ export type Deltas = { kind: "text" | "reasoning"; text: string }[];
 /** Deltas that were committed together. Their number tells a repeat from new text. */
 export type Batch = { batch: number; deltas: Deltas };
 
+/** As much as a turn's start came to: the user's message, then its first variables or a plugin's answer in its place. */
+export type TurnStart = { message?: Content; sets?: JsonObject; answer?: string };
+
 export type Outcome =
   /** The task did not do its job. It costs nothing, and is tried again if the error and the policy allow. */
   | { type: "failed"; error: Failure; retryAfterMs?: number }
@@ -71,21 +84,13 @@ export type Outcome =
       details?: Details;
       ends?: boolean;
       question?: Question;
+      /** The hooks have let the call through, and the agent that it names is to run. */
+      delegates?: boolean;
     } & Extras)
-  /** The session has the log up to `mark`. With an `error` or an `answer`, the run goes no further. */
-  | {
-      type: "recorded";
-      mark: number;
-      memo?: JsonObject;
-      events?: JsonObject[];
-      sets?: JsonObject;
-      error?: Failure;
-      answer?: Json;
-    }
-  /** Another turn has the session. */
-  | { type: "queued"; mark: number }
-  /** A report or a directive has arrived, up to this version or serial. */
-  | { type: "told"; mark: number }
+  /** A turn's hooks have run, and `events` take the place of the first `taken` entries of its outbox. */
+  | { type: "hooked"; taken: number; events: Event[]; start?: TurnStart; error?: Failure }
+  /** A chore is done. A report or a directive has arrived up to this version or serial. */
+  | { type: "done"; upTo?: number }
   /** `done` callbacks are done with, up to `sent`. The next one has failed `failures` times. */
   | { type: "called"; sent: Cursor; done: number; failures: number; retryAfterMs?: number };
 
@@ -103,6 +108,7 @@ export type Report = {
   usage: Meter;
   tally: Tally;
   acted?: boolean;
+  artifacts?: number;
   approvals: JsonObject[];
   doubts?: string[];
 };
@@ -125,6 +131,7 @@ export type Start = {
   prepaid: boolean;
   parent?: Pick<Parent, "runId" | "uid" | "child" | "depth" | "root" | "width" | "spent">;
   order?: Order;
+  hooks?: TurnHook[];
 };
 
 /** Everything that can change a run. Applying one twice does no more than applying it once. */
@@ -149,7 +156,7 @@ export type Input =
   | { type: "direct"; order: Order }
   /** Fires due timers. `gone` are the tokens of leases whose holders are known to be dead. */
   | { type: "tick"; gone?: string[] }
-  /** There may be credit now, or the session may be free. */
+  /** There may be credit now, or a place in its queue. */
   | { type: "wake" }
   /** With `version`, only a run that has not changed since. */
   | { type: "delete"; version?: number };

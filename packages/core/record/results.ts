@@ -27,6 +27,7 @@ export type WorkResult = {
   sets?: JsonObject;
   ends?: boolean;
   question?: Question;
+  delegates?: boolean;
 };
 
 export const tooLarge = (slot: Slot): Failure | undefined =>

@@ -1,4 +1,5 @@
 import type { Stage } from "../schema/governance.ts";
+import type { CalledAgentResult } from "../sessions/turn.ts";
 import type { Cursor } from "../values/cursor.ts";
 import type { Failure } from "../values/errors.ts";
 import type { Json, JsonObject } from "../values/json.ts";
@@ -7,8 +8,11 @@ import type { List, Ref, Slot } from "../values/slots.ts";
 import type { Meter } from "../values/usage.ts";
 import type { Launch } from "./children.ts";
 import type { CallInDoubt } from "./doubts.ts";
+import type { Block } from "./frames.ts";
 import type { Call } from "./results.ts";
+import type { TurnState } from "./turn.ts";
 import type { Bindings } from "./variables.ts";
+import type { Wait } from "./waits.ts";
 
 /** The version of the record and of the log. Code refuses a run whose format is newer than its own. */
 export const FORMAT = 2;
@@ -62,22 +66,29 @@ export type ModelJob = {
   noSummary?: boolean;
 };
 
-/** Work is billed. `once` marks work that must not be repeated after a lost lease. */
+/** Work is billed. `once` marks work that must not be repeated after a lost lease. `reported` is a called agent's end. */
 export type Work =
   | ModelJob
-  | { kind: "tool"; call: Slot<Call>; serial: number; once?: boolean; decision?: Slot }
-  | { kind: "function"; bindings: Slot<Bindings> }
+  | {
+      kind: "tool";
+      call: Slot<Call>;
+      serial: number;
+      once?: boolean;
+      decision?: Slot;
+      reported?: Slot<CalledAgentResult>;
+    }
+  | { kind: "function"; bindings: Slot<Bindings>; once?: boolean }
   | { kind: "webhook"; bindings: Slot<Bindings> }
   | { kind: "code"; bindings: Slot<Bindings> };
 
-/** Bookkeeping is free, is retried without end, and never affects the run's status. A nudge only makes the reducer run. */
+/** Bookkeeping is free, and is retried without end. A nudge only makes the reducer run. `hooks` are a turn's. */
 export type Chore =
   | { kind: "callback" }
   | { kind: "report" }
   | { kind: "direct"; child: number }
   | { kind: "trace"; stoppedAt: string }
   | { kind: "nudge" }
-  | { kind: "session" };
+  | { kind: "hooks" };
 
 export type Lease = { token: string; until: number; driver: string; host?: string };
 
@@ -112,8 +123,6 @@ export type Decision = {
   keyId?: string;
   expired?: boolean;
 };
-
-export type Wait = { id: number; owner: Owner; request: Slot; deadline?: number; decision?: Slot<Decision> };
 
 /** Limits on a whole tree of runs. */
 export type Allowance = { totalTokens?: number; costMicroUsd?: number };
@@ -153,6 +162,8 @@ export type Child = {
   usage: Meter;
   tally?: Tally;
   acted?: boolean;
+  /** How many files it has saved. Only an agent that a turn calls can save any. */
+  artifacts?: number;
   approvals?: Slot<JsonObject[]>;
   /** Present if it or a sub-run of it has calls in doubt: the ids of those that a resume can still settle. */
   doubts?: string[];
@@ -172,9 +183,9 @@ export type Parent = {
   /** The last directive that was applied. */
   serial: number;
   resumes: number;
-  /** A report is owed while `told` is behind the version that last had news. */
+  /** A report is owed while the version that was last `reported` is behind the one that last had `news`. */
   news: number;
-  told: number;
+  reported: number;
 };
 
 export type Bill = {
@@ -186,12 +197,6 @@ export type Bill = {
   /** Its place on the tenant's list of runs that wait for credit, while it is on it. */
   starved?: string;
 };
-
-/** One execution of a step. `state` belongs to the step's module. */
-export type Branch = { step: number; frame: number; state?: unknown; done?: { output?: Slot } };
-
-/** A list of steps in progress. Branches may finish in any order, and are joined in the manifest's. */
-export type Block = { next: number; branches: Branch[]; scope: Scope; last?: Slot };
 
 /** The record. Nothing in it grows with the length of the run. */
 export type Run = {
@@ -241,9 +246,12 @@ export type Run = {
   abandoned?: Scope;
   /** The former children that have such calls. */
   abandonedIn?: number[];
+  /** What has become of each approval, by its wait's id. Those up to `fatesAfter` are in the log alone. */
+  fates?: Scope;
+  fatesAfter?: number;
   /** The hash of each resume that could be sent again, under what a repeat would be known by. */
   resumes?: Scope;
-  /** In a loop, a webhook's own key gets the frame's number unless it reads what the loop sets. See store/migrations. */
+  /** In a loop, a webhook's own key gets the frame's number unless it reads what the loop sets. See engine/migrations. */
   numbersKeys?: boolean;
   usage: Meter;
   /** This run's own settled work, which the task limit applies to. */
@@ -253,9 +261,7 @@ export type Run = {
   parent?: Parent;
   /** The log is the outbox: callbacks are owed while `sent` is behind `owed`. Of `total`, `done` are not. */
   callback?: { sent: Cursor; owed: Cursor; failures: number; total: number; done: number };
-  /**
-   * A turn's session is owed a copy of the log while `told` is behind `owed`. `memo` is the chore's own, and no step
-   * begins before there is one. `stopping` is why the run will stop once the session has been told.
-   */
-  session?: { owed: number; told: number; memo?: Slot; stopping?: StopReason; polls?: number };
+  /** The place that it holds in a queue. */
+  place?: { queue: string; number: number };
+  turn?: TurnState;
 };

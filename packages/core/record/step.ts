@@ -4,6 +4,7 @@ import type { Failure } from "../values/errors.ts";
 import type { Scope } from "../values/scope.ts";
 import type { Slot } from "../values/slots.ts";
 import type { Change } from "./change.ts";
+import type { FrameStates } from "./frames.ts";
 import type { Owner, Stop } from "./run.ts";
 import type { Variables } from "./variables.ts";
 
@@ -26,7 +27,7 @@ export type Progress = { done: true; output?: Slot } | Stop | undefined;
  * A step type. `poll` is called in every commit while the step is live, and does whatever has become possible.
  * When it returns a stop it leaves its state ready to try again: the next poll comes only after a resume.
  */
-export interface StepType<S extends Step, State> {
+export interface StepType<S extends Step, State = FrameStates[S["type"]]> {
   begin(at: At<S>): State;
   poll(at: At<S>, state: State): Progress;
   /** The step will never be polled again. Its tasks, waits and children are dropped afterwards. */

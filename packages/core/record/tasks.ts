@@ -2,8 +2,10 @@ import type { Budget } from "../schema/governance.ts";
 import type { Failure } from "../values/errors.ts";
 import type { Json } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
+import { inPlace } from "../values/slots.ts";
 import type { Change } from "./change.ts";
 import type { Allowance, Chore, Owner, Run, Task, Work } from "./run.ts";
+import { queueWaitOf } from "./waits.ts";
 
 /** A task that gave up, or whose effect may or may not have happened. */
 export type Unfinished = { failure: Failure; unknown?: boolean };
@@ -38,7 +40,7 @@ export function removeTask(run: Run, id: number): void {
 }
 
 export function finishTask<T extends Json>(task: Task, result: T | Unfinished): void {
-  task.result = { is: result };
+  task.result = inPlace<Json>(result);
   delete task.lease;
 }
 
@@ -77,10 +79,12 @@ export function fundedWork(run: Run): Task[] {
   return wantedWork(run).slice(0, paidFor);
 }
 
-/** The tasks that a driver may claim, now or at their `notBefore`. Work comes first, but waits for a turn's session. */
+/**
+ * The tasks that a driver may claim, now or at their `notBefore`. Work comes first. It waits for the run's place, and
+ * for a turn's hooks, so that every task sees the events and the state that earlier ones left.
+ */
 export function openTasks(run: Run): Task[] {
-  const { session } = run;
-  const heldBack = session && (session.told < session.owed || session.stopping);
+  const heldBack = queueWaitOf(run) || run.tasks.some(({ job }) => job.kind === "hooks");
   return [...(heldBack ? [] : fundedWork(run)), ...run.tasks.filter((task) => !isWork(task) && !task.lease)];
 }
 

@@ -1,7 +1,10 @@
 import type { Change } from "../record/change.ts";
+import type { Input } from "../record/inputs.ts";
+import type { Run } from "../record/run.ts";
 import { leasedWork, wantedWork } from "../record/tasks.ts";
 import type { Node } from "../schema/program.ts";
 import { emptyMeter, type Meter } from "../values/usage.ts";
+import type { Halt, Reducing } from "./reducing.ts";
 
 /**
  * What the caller knows of the tenant's account. "busy" says that other runs keep winning the race for it, so the
@@ -35,11 +38,18 @@ function sliceOf({ run: { settled }, plan: { program } }: Change, affordable: nu
 /** Sorts by arrival, and after the bare run ids that are the places of format 1. */
 const placeInLine = ({ now, run }: Change): string => `~${String(now).padStart(14, "0")}#${run.runId}`;
 
+/** A nudge may stand for a wake-up that found the account busy. */
+const wakes = (input: Input, { tasks }: Run): boolean =>
+  input.type === "wake" ||
+  input.type === "resume" ||
+  (input.type === "settle" && tasks.some(({ job, lease }) => job.kind === "nudge" && lease?.token === input.token));
+
 /**
  * Posts when the run has no work of its own left, and when a prepaid run needs more than it holds.
  * A starved run asks again only when it is woken, or has just used its last step.
  */
-export function post(change: Change, funds: Funds, woken: boolean): Posting | "needs funds" | undefined {
+export function postToLedger(change: Change, { before, input, funds, alongside }: Reducing): Halt | undefined {
+  const woken = wakes(input, before);
   const { run } = change;
   const { bill } = run;
   const { held, unposted, stepMicroUsd, starved } = bill;
@@ -55,7 +65,7 @@ export function post(change: Change, funds: Funds, woken: boolean): Posting | "n
 
   const posting: Posting = { used: unposted, chargedMicroUsd: unposted.steps * stepMicroUsd };
   if (held !== undefined) {
-    if (!funds) return "needs funds";
+    if (!funds) return { type: "needs funds" };
     const affordable = Math.floor(funds.freeMicroUsd / stepMicroUsd);
     bill.held = closes ? 0 : left + Math.min(affordable, Math.max(pending - left, sliceOf(change, affordable)));
     bill.starved = pending > bill.held ? (starved ?? placeInLine(change)) : undefined;
@@ -64,5 +74,6 @@ export function post(change: Change, funds: Funds, woken: boolean): Posting | "n
     if (bill.held === held && !unposted.steps && !posting.waiter) return undefined;
   }
   bill.unposted = emptyMeter();
-  return posting;
+  alongside.posting = posting;
+  return undefined;
 }

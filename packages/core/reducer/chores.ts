@@ -1,28 +1,29 @@
-import { openWaits } from "../record/approvals.ts";
 import type { Change } from "../record/change.ts";
 import { isBusy, isFinal, type Run } from "../record/run.ts";
 import { ensureChore, isWork, openTasks } from "../record/tasks.ts";
 import { roughTally } from "../record/tree-limits.ts";
+import { openApprovals, openWaits } from "../record/waits.ts";
 import { formatCursor } from "../values/cursor.ts";
 import { oweCallbacks } from "./callbacks.ts";
+import type { Reducing } from "./reducing.ts";
 
 /** All that a parent acts on. */
 const newsOf = (run: Run): string =>
   JSON.stringify([
     isBusy(run) || [run.stopReason, run.cursor.attempt, run.parent?.serial, run.usage],
     roughTally(run),
-    openWaits(run).map(({ id }) => id),
+    openApprovals(run).map(({ id }) => id),
     run.children.map(({ approvals }) => approvals).filter(Boolean),
   ]);
 
 /** Each chore exists exactly while something is owed, so none can be forgotten or done out of order. */
-export function scheduleChores(change: Change, before: Run): void {
+export function scheduleChores(change: Change, { before }: Reducing): void {
   const { run, plan, events } = change;
   const { parent } = run;
   oweCallbacks(change);
   if (parent) {
     if (newsOf(run) !== newsOf(before)) parent.news = run.version + 1;
-    if (parent.told < parent.news) ensureChore(change, { kind: "report" });
+    if (parent.reported < parent.news) ensureChore(change, { kind: "report" });
   }
   for (const { id, delivered, directive, status } of run.children) {
     if (delivered < directive.serial && !isFinal(status)) ensureChore(change, { kind: "direct", child: id });
@@ -30,7 +31,6 @@ export function scheduleChores(change: Change, before: Run): void {
   if (plan.settings.traced && run.stop && run.stopReason && events.at(-1)?.type === `run.${run.status}`) {
     ensureChore(change, { kind: "trace", stoppedAt: formatCursor(run.cursor) });
   }
-  if (run.session && run.session.told < run.session.owed) ensureChore(change, { kind: "session" });
   if (change.unfinished) ensureChore(change, { kind: "nudge" });
 }
 

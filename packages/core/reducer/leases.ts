@@ -22,7 +22,7 @@ export function claim(change: Change, by: Claimant, accepts: (task: Task) => boo
   const task = openTasks(run).find((open) => (by.holder ? isReadyForHolder(open, now) : (open.notBefore ?? 0) <= now));
   if (!task || !accepts(task) || task.timeoutMs + LEASE_MARGIN_MS > by.roomMs) return;
   task.attempts += 1;
-  if (run.parent && (task.job.kind === "tool" || task.job.kind === "webhook")) run.acted = true;
+  if (run.parent && ["tool", "webhook", "function"].includes(task.job.kind)) run.acted = true;
   task.lease = { token: by.token, until: leaseEnd(task, now), driver: by.driver, host: by.host };
   delete task.notBefore;
   delete task.batches;

@@ -37,9 +37,9 @@ export function stop(change: Change, why: Stop, want: "halt" | "interrupt" = "ha
 }
 
 export function cancel(change: Change): void {
-  const { status, session } = change.run;
-  if (!isFinal(status) && status !== "failed" && session?.stopping !== "completed")
-    stop(change, { reason: "cancelled" });
+  const { status, stop: earlier } = change.run;
+  const isOver = status === "failed" || (earlier && isFinal(STATUS_OF[earlier.reason]));
+  if (!isOver) stop(change, { reason: "cancelled" });
 }
 
 /** Fails the run and its children without waiting for their workers. */
@@ -57,7 +57,7 @@ function finalOutput({ run: { flagged }, values }: Change, last: Slot | undefine
 export function advance(change: Change): void {
   const { run, plan, now } = change;
   if (run.stop) return;
-  const prepared = run.session && !run.session.memo ? undefined : pollCompaction(change);
+  const prepared = run.turn && run.turn.stage !== "open" ? undefined : pollCompaction(change);
   const progress =
     prepared && "done" in prepared
       ? pollBlock(change, plan.program.roots, run.root, { scopes: [], fanOut: 1 })
@@ -86,7 +86,7 @@ function applyResolution({ values }: Change, task: WorkTask, resolution: Resolut
   if ("retry" in resolution) {
     retry(task).repeats = (task.repeats ?? 0) + 1;
   } else if ("error" in resolution) {
-    const code = job.kind === "tool" ? "TOOL_FAILED" : "WEBHOOK_FAILED";
+    const code = job.kind === "tool" ? "TOOL_FAILED" : job.kind === "function" ? "NODE_FAILED" : "WEBHOOK_FAILED";
     finishTask(task, { attested: true, error: failure(code, resolution.error) });
   } else {
     const output = job.kind === "tool" ? maskResult(values.get(job.call), resolution.output) : resolution.output;

@@ -1,6 +1,7 @@
 import type { Change } from "../record/change.ts";
-import type { Run, Task } from "../record/run.ts";
+import type { Task } from "../record/run.ts";
 import { openTasks } from "../record/tasks.ts";
+import type { Reducing } from "./reducing.ts";
 
 /**
  * A live run's model calls are meant for whoever holds the conversation's connection, so drivers must let this long
@@ -12,7 +13,7 @@ export const isReadyForHolder = ({ job, notBefore = 0 }: Task, now: number): boo
   job.kind === "model" && notBefore - HEAD_START_MS <= now;
 
 /** Delays each model call that this commit makes claimable, beyond any back-off that the commit has given it. */
-export function giveHeadStart({ run, plan, now }: Change, before: Run): void {
+export function giveHeadStart({ run, plan, now }: Change, { before }: Reducing): void {
   if (!plan.settings.live) return;
   const wasOpen = new Set(openTasks(before).map(({ id }) => id));
   for (const task of openTasks(run)) {

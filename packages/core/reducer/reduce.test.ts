@@ -6,7 +6,8 @@ import { formatCursor } from "../values/cursor.ts";
 import type { Json } from "../values/json.ts";
 import { DEFAULTS, LIMITS } from "../values/limits.ts";
 import { LEASE_MARGIN_MS, MAX_LOST } from "./leases.ts";
-import { blankRun, reduce } from "./reduce.ts";
+import { reduce } from "./reduce.ts";
+import { blankRun } from "./start.ts";
 
 const LEASE_MS = DEFAULTS.modelTimeoutMs + LEASE_MARGIN_MS;
 

@@ -1,194 +1,109 @@
-import { decide, expireApprovals, openWaits } from "../record/approvals.ts";
-import { type Addition, Change } from "../record/change.ts";
-import { acceptReport, dropChildren, shareBudget } from "../record/children.ts";
+import { expireApprovals } from "../record/approvals.ts";
+import type { Addition } from "../record/change.ts";
+import { Change } from "../record/change.ts";
+import { dropChildren, shareBudget } from "../record/children.ts";
 import { putDoubtFirst } from "../record/doubts.ts";
-import type { Input, Start } from "../record/inputs.ts";
-import { FORMAT, isActive, type Run, type Task } from "../record/run.ts";
+import type { Input } from "../record/inputs.ts";
+import type { Run, Task } from "../record/run.ts";
+import { isActive } from "../record/run.ts";
 import { failed } from "../record/step.ts";
 import { openTasks } from "../record/tasks.ts";
-import type { Plan } from "../schema/program.ts";
-import { emptyBlock } from "../steps/block.ts";
-import { START } from "../values/cursor.ts";
-import { type Failure, failureOf, StepwellError } from "../values/errors.ts";
-import { copyOf, type Json } from "../values/json.ts";
-import { setSlots } from "../values/scope.ts";
-import { Missing, type Need, type Stored } from "../values/slots.ts";
-import { emptyMeter } from "../values/usage.ts";
-import { type Funds, type Posting, post } from "./billing.ts";
-import { acceptResend } from "./callbacks.ts";
+import { storeTurnValues } from "../turns/values.ts";
+import type { Failure } from "../values/errors.ts";
+import { failureOf, StepwellError } from "../values/errors.ts";
+import { copyOf } from "../values/json.ts";
+import type { Need } from "../values/slots.ts";
+import { Missing } from "../values/slots.ts";
+import { accept } from "./accept.ts";
+import { postToLedger } from "./billing.ts";
 import { dueAt, scheduleChores } from "./chores.ts";
-import { claim, leaseEnd, loseLeases } from "./leases.ts";
-import { advance, cancel, interrupt, obey, stop } from "./lifecycle.ts";
+import { claim, loseLeases } from "./leases.ts";
+import { advance, stop } from "./lifecycle.ts";
 import { giveHeadStart } from "./live.ts";
-import { beginErasing, markDeleted, resume } from "./requests.ts";
-import { noteNews, wakeTurn } from "./session.ts";
-import { acceptBatch, settle } from "./settle.ts";
+import type { Alongside, Context, Halt, Pass, Reducing } from "./reducing.ts";
+import { beginErasing } from "./requests.ts";
 import { updateStatus } from "./status.ts";
-
-export interface Context {
-  plan: Plan;
-  stored: Stored;
-  funds?: Funds;
-  now: number;
-}
+import { appendToSession, detachTurn, gatherSessionEvents, openTurn, takeSession } from "./turn.ts";
 
 export type Reduction =
   /** `woken` are the tasks that this commit made claimable. Each needs a driver. `bytes` were read or added. */
-  | { type: "changed"; run: Run; addition: Addition; posting?: Posting; woken: Task[]; bytes: number }
+  | ({ type: "changed"; run: Run; addition: Addition; woken: Task[]; bytes: number } & Alongside)
   | { type: "unchanged" }
-  | { type: "rejected"; error: StepwellError }
   | { type: "needs"; values: Need[]; bytes: number }
-  | { type: "needs funds" };
+  | Halt;
 
-/** A run before its first commit. */
-export function blankRun(
-  { tenant, runId, uid, manifestHash, requestHash, budget, deadline, stepMicroUsd, prepaid, parent }: Start,
-  { settings }: Plan,
-  now: number,
-): Run {
-  return {
-    format: FORMAT,
-    version: 0,
-    tenant,
-    runId,
-    uid,
-    agent: settings.manifest.id,
-    manifestHash,
-    requestHash,
-    settings: "",
-    status: "queued",
-    cursor: START,
-    createdAt: now,
-    updatedAt: now,
-    activeMs: 0,
-    deadline,
-    serial: 0,
-    root: emptyBlock(),
-    tasks: [],
-    waits: [],
-    children: [],
-    usage: emptyMeter(),
-    settled: 0,
-    budget,
-    bill: { stepMicroUsd, unposted: emptyMeter(), held: prepaid && stepMicroUsd > 0 ? 0 : undefined },
-    parent: parent && { ...parent, serial: 0, resumes: 0, news: 0, told: 0 },
-    callback: settings.callback && { sent: START, owed: START, failures: 0, total: 0, done: 0 },
-    session: settings.session && { owed: 1, told: 0 },
-  };
-}
-
-function start(change: Change, { variables, order }: Start): void {
-  const { run, values, plan } = change;
-  run.settings = values.store(plan.settings as Json);
-  run.metadata = plan.settings.metadata && values.put(plan.settings.metadata);
-  const given = variables.map(({ key, value }) => [key.toLowerCase(), values.put(value)]);
-  if (given.length) setSlots(values, run.root.scope, Object.fromEntries(given));
-  const messages = plan.settings.messages && { count: plan.settings.messages.length };
-  change.emit("run.started", undefined, { manifestId: run.agent, startStepIndex: 0, messages });
-  if (order) obey(change, order);
-}
-
-/** Applies what the input itself says. What follows from it is the same for every input. */
-function accept(change: Change, input: Input): StepwellError | undefined {
-  const { run } = change;
-  const holder = "token" in input ? run.tasks.find((task) => task.lease?.token === input.token) : undefined;
-  switch (input.type) {
-    case "start":
-      if (run.version === 0) start(change, input);
-      break;
-    case "claim":
-      if (input.retried)
-        loseLeases(change, ({ driver, token }) => driver === input.by.driver && token !== input.by.token);
-      break;
-    case "progress":
-      if (holder) acceptBatch(change, holder, input);
-      break;
-    case "renew":
-      if (holder?.lease) holder.lease.until = leaseEnd(holder, change.now);
-      break;
-    case "settle":
-      if (holder) settle(change, holder, input.outcome);
-      break;
-    case "decide": {
-      const { type: _, wait: id, ...answer } = input;
-      const wait = openWaits(run).find((open) => open.id === id);
-      if (!wait) return new StepwellError("conflict", "APPROVAL_CLOSED", "This approval is no longer open.");
-      decide(change, wait, answer);
-      break;
-    }
-    case "cancel":
-      cancel(change);
-      break;
-    case "fault":
-      change.faulted = isActive(run.status);
-      if (change.faulted) interrupt(change, { ...(run.stop ?? failed(input.error)), abrupt: true });
-      break;
-    case "resume":
-      return run.deleted ? undefined : resume(change, input);
-    case "resent":
-      acceptResend(change, input);
-      break;
-    case "report":
-      if (input.uid === run.uid) acceptReport(change, input.report);
-      break;
-    case "direct":
-      obey(change, input.order);
-      break;
-    case "tick":
-      loseLeases(change, ({ token }) => input.gone?.includes(token) ?? false);
-      break;
-    case "delete":
-      return (input.version ?? run.version) === run.version ? markDeleted(change) : undefined;
-    case "wake":
-      wakeTurn(run);
-      break;
-  }
-  return undefined;
-}
-
-/** Whether a starved run asks for credit again. A nudge may stand for a wake-up that found the account busy. */
-const wakes = (input: Input, { tasks }: Run): boolean =>
-  input.type === "wake" ||
-  input.type === "resume" ||
-  (input.type === "settle" && tasks.some(({ job, lease }) => job.kind === "nudge" && lease?.token === input.token));
-
-function reduceLoaded(before: Run, input: Input, { plan, stored, funds, now }: Context, refusal?: Failure): Reduction {
-  const run = copyOf(before);
-  const change = new Change(run, plan, stored, now);
-  const { values, events } = change;
+function countActiveTime({ run, now }: Change): void {
   if (isActive(run.status)) run.activeMs += Math.max(0, now - run.updatedAt);
+}
 
-  // A decision after the deadline is too late. A result after the lease's end is still good, if nobody has noticed.
-  expireApprovals(change);
+const acceptInput: Pass = (change, { input }) => {
   const error = accept(change, input);
-  if (error) return { type: "rejected", error };
-  loseLeases(change, ({ until }) => until <= now);
-  if (refusal && !run.stop) stop(change, failed(refusal));
-  advance(change);
-  dropChildren(run);
-  putDoubtFirst(change);
-  noteNews(change);
-  if (!run.stop) shareBudget(run);
-  const posting = post(change, funds, wakes(input, before));
-  if (posting === "needs funds") return { type: posting };
-  giveHeadStart(change, before);
-  if (input.type === "claim") claim(change, input.by);
-  // Only a model call is claimed ahead: an invocation can run twice, and any other work has effects.
-  if (input.type === "settle" && input.next) claim(change, input.next, ({ job }) => job.kind === "model");
-  for (const task of run.tasks) if (task.result && "is" in task.result) task.result = values.put(task.result.is);
+  return error && { type: "rejected", error };
+};
 
-  const resumed = updateStatus(change, before);
+const expireLeases: Pass = (change) => loseLeases(change, ({ until }) => until <= change.now);
+
+const failIfRefused: Pass = (change, { refusal }) => {
+  if (refusal && !change.run.stop) stop(change, failed(refusal));
+};
+
+const claimTask: Pass = (change, { input }) => {
+  if (input.type === "claim") claim(change, input.by);
+  if (input.type !== "settle" || !input.next) return;
+  // An invocation can run twice, so only what may be repeated is claimed ahead.
+  const isOpen = change.run.turn?.stage === "open";
+  claim(change, input.next, ({ job }) => job.kind === "model" || (job.kind === "hooks" && isOpen));
+};
+
+function storeResults({ run, values }: Change): void {
+  for (const task of run.tasks) if (task.result && "is" in task.result) task.result = values.put(task.result.is);
+}
+
+function moveCursor(change: Change): void {
+  const { run, values, events } = change;
   // A commit's address is the cursor before it, so one that stores anything must move the cursor.
   if (!events.length && (values.added.length || values.appended.length))
     change.emit("checkpoint.saved", undefined, { checkpointId: `${run.version + 1}` });
   const { attempt, sequence } = run.cursor;
-  run.cursor = resumed
-    ? { attempt: attempt + 1, sequence: events.length }
-    : { attempt, sequence: sequence + events.length };
-  scheduleChores(change, before);
-  beginErasing(change);
-  run.dueAt = dueAt(run, now);
+  run.cursor =
+    events[0]?.type === "run.resumed"
+      ? { attempt: attempt + 1, sequence: events.length }
+      : { attempt, sequence: sequence + events.length };
+}
 
+function setDueTime({ run, now }: Change): void {
+  run.dueAt = dueAt(run, now);
+}
+
+/** What every commit does, in order. Each group works from what those above it have left. */
+const PASSES: Pass[] = [
+  // The input. A decision after its deadline is too late, and a result after its lease's end is still good.
+  ...[countActiveTime, expireApprovals, acceptInput, expireLeases, failIfRefused],
+  // A turn's steps begin only once it has its session.
+  ...[detachTurn, takeSession, openTurn],
+  // The steps go as far as they can.
+  ...[advance, dropChildren, putDoubtFirst],
+  // Budget and credit decide which of their tasks may run, and so whether the run stops.
+  ...[shareBudget, postToLedger],
+  // The session hears of it all. A turn that had stopped needs its place again for that.
+  ...[gatherSessionEvents, takeSession, appendToSession],
+  // Only now is it known which tasks are free to be claimed.
+  ...[giveHeadStart, claimTask],
+  // The last values and events are added.
+  ...[storeResults, storeTurnValues, updateStatus, moveCursor],
+  // What others are owed, and when the sweeper must look.
+  ...[scheduleChores, beginErasing, setDueTime],
+];
+
+function runPasses(before: Run, input: Input, context: Context, refusal?: Failure): Reduction {
+  const run = copyOf(before);
+  const change = new Change(run, context.plan, context.stored, context.now);
+  const reducing: Reducing = { ...context, before, input, refusal, alongside: {} };
+  for (const pass of PASSES) {
+    const halt = pass(change, reducing);
+    if (halt) return halt;
+  }
+  const { values, events, now } = change;
   if (!events.length && JSON.stringify({ ...run, activeMs: before.activeMs }) === JSON.stringify(before))
     return { type: "unchanged" };
   run.version += 1;
@@ -196,16 +111,25 @@ function reduceLoaded(before: Run, input: Input, { plan, stored, funds, now }: C
   const wasOpen = openTasks(before);
   const woken = openTasks(run).filter((task) => !wasOpen.some(({ id }) => id === task.id));
   const addition = { events, values: values.added, entries: values.appended };
-  return { type: "changed", run, addition, posting, woken, bytes: values.bytes };
+  return { type: "changed", run, addition, woken, bytes: values.bytes, ...reducing.alongside };
 }
 
-/** A value that is too large is refused in the middle of a step. The input is then kept, and all that followed is not. */
-function reduceWithinLimits(run: Run, input: Input, context: Context): Reduction {
+/**
+ * A value that is too large is refused in the middle of a step. The input is then kept, and all that followed is not.
+ * If that does not help, the value was in an event for the session.
+ */
+function reduceWithinLimits(run: Run, input: Input, context: Context, refusal?: Failure): Reduction {
   try {
-    return reduceLoaded(run, input, context);
+    return runPasses(run, input, context, refusal);
   } catch (error) {
-    if (!(error instanceof StepwellError && error.kind === "too_large")) throw error;
-    return reduceLoaded(run, input, context, failureOf(error));
+    if (!(error instanceof StepwellError && error.kind === "too_large") || (refusal && context.sessionError))
+      throw error;
+    return reduceWithinLimits(
+      run,
+      input,
+      { ...context, sessionError: refusal ?? context.sessionError },
+      failureOf(error),
+    );
   }
 }
 

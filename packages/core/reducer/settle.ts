@@ -11,8 +11,8 @@ import { type Failure, isDelay } from "../values/errors.ts";
 import type { Json } from "../values/json.ts";
 import { addUsage, type Usage } from "../values/usage.ts";
 import { settleCallbacks } from "./callbacks.ts";
-import { acceptRecord, keepWaiting } from "./session.ts";
 import { announceEnd, announceRetry } from "./task-events.ts";
+import { acceptDrafts, acceptHooks } from "./turn.ts";
 
 const MAX_RETRY_AFTER_MS = 24 * 3_600_000;
 
@@ -89,6 +89,7 @@ function acceptReply(change: Change, task: WorkTask, reply: Reply, rest: Batch[]
   charge(change, reply, usage);
 
   emitNotices(change, task.owner, reply);
+  acceptDrafts(change, task, reply);
   const whole: Deltas = [
     { kind: "reasoning", text: reasoning },
     { kind: "text", text },
@@ -129,18 +130,17 @@ function settleChore({ run, now }: Change, task: Task, outcome: Outcome): void {
     task.notBefore = now + Math.min(1000 * 2 ** (task.attempts - 1), 600_000);
     return;
   }
-  if (outcome.type === "told") {
+  if (outcome.type === "done" && outcome.upTo !== undefined) {
     const child = job.kind === "direct" ? run.children.find(({ id }) => id === job.child) : undefined;
-    if (child) child.delivered = outcome.mark;
-    if (job.kind === "report" && run.parent) run.parent.told = outcome.mark;
+    if (child) child.delivered = outcome.upTo;
+    if (job.kind === "report" && run.parent) run.parent.reported = outcome.upTo;
   }
   removeTask(run, task.id);
 }
 
 export function settle(change: Change, task: Task, outcome: Outcome): void {
   delete task.lease;
-  if (outcome.type === "recorded") acceptRecord(change, task, outcome);
-  else if (outcome.type === "queued") keepWaiting(change, task, outcome.mark);
+  if (outcome.type === "hooked") acceptHooks(change, task, outcome);
   else if (outcome.type === "called") settleCallbacks(change, task, outcome);
   else if (outcome.type === "failed" && isDelay(outcome.error)) postpone(change, task, outcome.error);
   else if (!isWork(task)) settleChore(change, task, outcome);
@@ -149,10 +149,11 @@ export function settle(change: Change, task: Task, outcome: Outcome): void {
   else if (outcome.type === "reply") acceptReply(change, task, outcome.reply, outcome.rest);
   else if (outcome.type === "result") {
     const output = outcome.output === undefined ? undefined : change.values.put(outcome.output);
-    const { error, sets, ends, question } = outcome;
+    const { error, sets, ends, question, delegates } = outcome;
     charge(change, outcome);
     emitNotices(change, task.owner, outcome);
-    if (!question) announceEnd(change, task, { ...outcome, output });
-    finishTask<WorkResult>(task, { output, error, sets, ends, question });
+    acceptDrafts(change, task, outcome);
+    if (!question && !delegates) announceEnd(change, task, { ...outcome, output });
+    finishTask<WorkResult>(task, { output, error, sets, ends, question, delegates });
   }
 }

@@ -1,8 +1,9 @@
-import { openWaits } from "../record/approvals.ts";
 import type { Change } from "../record/change.ts";
-import { isActive, type Run, STATUS_OF, type StopReason } from "../record/run.ts";
-import { fundedWork, isWork, leasedWork, wantedWork } from "../record/tasks.ts";
-import { onceRecorded } from "./session.ts";
+import { isActive, STATUS_OF } from "../record/run.ts";
+import { stopReasonOf } from "../record/stopping.ts";
+import { leasedWork } from "../record/tasks.ts";
+import { queueWaitOf } from "../record/waits.ts";
+import type { Reducing } from "./reducing.ts";
 
 const SUSPENSIONS = {
   awaiting_approval: { reason: "approval", kind: "awaiting-input" },
@@ -10,28 +11,17 @@ const SUSPENSIONS = {
   budget_exhausted: { reason: "token-budget", kind: "awaiting-budget" },
 } as const;
 
-/** Undefined while there is work. Suspended is never written as such: it means that the run has waits and no work. */
-function stopReasonOf({ run, unfinished }: Change): StopReason | undefined {
-  const children = run.children.filter(({ owner }) => owner);
-  const working = leasedWork(run).length > 0 || children.some(({ status }) => isActive(status));
-  if (run.stop) return working && !run.stop.abrupt ? undefined : run.stop.reason;
-  if (working || fundedWork(run).length > 0 || (unfinished && isActive(run.status))) return undefined;
-  if (wantedWork(run).length && !run.bill.starved) return undefined;
-  const below = children.map((child) => child.stop?.reason);
-  if (openWaits(run).length || below.includes("awaiting_approval")) return "awaiting_approval";
-  if (wantedWork(run).length || below.includes("credit_exhausted")) return "credit_exhausted";
-  return run.tasks.some(isWork) || below.includes("budget_exhausted") ? "budget_exhausted" : undefined;
-}
-
-/** Sets the status, and adds the events that say how it changed. Gives whether a new attempt begins. */
-export function updateStatus(change: Change, before: Run): boolean {
+/** Sets the status, and adds the events that say how it changed. */
+export function updateStatus(change: Change, { before }: Reducing): void {
   const { run, events, now, plan } = change;
-  const stopReason = onceRecorded(change, stopReasonOf(change));
+  const isQueued = queueWaitOf(run) !== undefined;
+  // A turn has not stopped while its session is owed anything.
+  const stopReason = isQueued || run.place ? undefined : stopReasonOf(change);
   const untouched = before.status === "queued" && !leasedWork(run).length && !run.children.length;
   run.status = stopReason ? STATUS_OF[stopReason] : untouched ? "queued" : "running";
   run.stopReason = stopReason;
 
-  const moved = change.resuming || !stopReason || events.some(({ type }) => type.startsWith("step."));
+  const moved = change.resuming || !stopReason || events.some(({ type }) => /^(step|session)\./.test(type));
   const resumed = !isActive(before.status) && moved;
   if (resumed)
     events.unshift({
@@ -40,7 +30,7 @@ export function updateStatus(change: Change, before: Run): boolean {
     });
 
   const { timeoutMs, retentionMs } = plan.settings;
-  const waitsForSession = run.session && !run.session.memo;
+  const waitsForSession = isQueued || (run.turn && run.turn.stage !== "open");
   run.deadline =
     stopReason || run.stop || waitsForSession || timeoutMs === undefined
       ? undefined
@@ -56,5 +46,4 @@ export function updateStatus(change: Change, before: Run): boolean {
     const data = { stopReason, ...suspension, error: run.stop?.error, usage: run.usage };
     change.emit(`run.${STATUS_OF[stopReason]}`, undefined, data, { output: run.stop?.output });
   }
-  return resumed;
 }

@@ -67,7 +67,7 @@ export type Settings = {
   confidential?: boolean;
   callback?: Callback;
   metadata?: JsonObject;
-  /** Makes the run a turn in a session. Only the workers read what it holds. */
+  /** Makes the run a turn in a session. `turnOf` reads it. */
   session?: JsonObject;
   /** The turn is part of a live conversation. */
   live?: boolean;

@@ -32,10 +32,12 @@ export type GraphStep = Common & {
 /** With no steps, it gives its input. */
 export type SequenceStep = Common & { type: "sequence"; steps: Step[] };
 
-/** Calls the host's code for the agent or node that it is named after: the node itself, or its hooks. */
+/** Calls the module's function "NAME.run". In a turn, it can call the hooks before or after that agent instead. */
 export type FunctionStep = Common & {
   type: "function";
   duty: "run" | "before" | "after";
+  /** "idempotent" by default. */
+  effect?: "idempotent" | "irreversible";
   timeoutMs?: number;
   retry?: Policies["modelRetry"];
 };

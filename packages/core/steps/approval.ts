@@ -4,7 +4,7 @@ import type { ApprovalStep } from "../schema/manifest.ts";
 import { failure } from "../values/errors.ts";
 import { metered, render } from "../values/template.ts";
 
-export const approvalStep: StepType<ApprovalStep, { wait?: number }> = {
+export const approvalStep: StepType<ApprovalStep> = {
   begin: () => ({}),
 
   poll({ change, node: { step }, owner, variables }, state) {

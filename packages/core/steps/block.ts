@@ -1,7 +1,8 @@
 import type { Change } from "../record/change.ts";
 import { dismiss } from "../record/children.ts";
 import { abandonCalls } from "../record/doubts.ts";
-import { type Block, type Branch, isOwnFault, type Stop } from "../record/run.ts";
+import type { Block, Branch } from "../record/frames.ts";
+import { isOwnFault, type Stop } from "../record/run.ts";
 import { type At, done, failed, type Progress, type StepType } from "../record/step.ts";
 import { hasRoom } from "../record/tree-limits.ts";
 import { Variables } from "../record/variables.ts";
@@ -24,19 +25,21 @@ import { subRunStep } from "./sub-run.ts";
 /** Where a block lies: in which scopes, and in which iteration of which frame. */
 export type Place = { scopes: Scope[]; fanOut: number; parentFrame?: number; iteration?: number };
 
-const typeOf = ({ type }: Step): StepType<Step, unknown> =>
-  ({
-    prompt: promptStep,
-    loop: loopStep,
-    approval: approvalStep,
-    webhook: webhookStep,
-    code: codeStep,
-    "sub-run": subRunStep,
-    graph: graphStep,
-    sequence: sequenceStep,
-    function: functionStep,
-    tool: toolStep,
-  })[type] as StepType<Step, unknown>;
+const STEP_TYPES: { [S in Step as S["type"]]: () => StepType<S> } = {
+  // Functions, because steps that hold blocks import this module in turn.
+  prompt: () => promptStep,
+  loop: () => loopStep,
+  approval: () => approvalStep,
+  webhook: () => webhookStep,
+  code: () => codeStep,
+  "sub-run": () => subRunStep,
+  graph: () => graphStep,
+  sequence: () => sequenceStep,
+  function: () => functionStep,
+  tool: () => toolStep,
+};
+
+const typeOf = ({ type }: Step): StepType<Step> => STEP_TYPES[type]();
 
 /** `onError: continue` never leads past what a person has refused or cancelled, at whatever depth. */
 const REFUSALS = ["APPROVAL_REJECTED", "APPROVAL_EXPIRED", "SUB_RUN_CANCELLED"];
@@ -73,7 +76,7 @@ function abandonBranch(at: At, branch: Branch): void {
   if (branch.state !== undefined) typeOf(at.node.step).abandon?.(at, branch.state);
   abandonCalls(at.change, branch.frame);
   run.tasks = run.tasks.filter(({ owner }) => owner?.frame !== branch.frame);
-  run.waits = run.waits.filter(({ owner }) => owner.frame !== branch.frame);
+  run.waits = run.waits.filter(({ owner }) => owner?.frame !== branch.frame);
   for (const child of run.children) if (child.owner?.frame === branch.frame) dismiss(child);
   delete branch.state;
 }

@@ -1,4 +1,4 @@
-import type { Block } from "../record/run.ts";
+import type { GraphState } from "../record/frames.ts";
 import { type At, done, failed, type StepType } from "../record/step.ts";
 import { hasRoom } from "../record/tree-limits.ts";
 import type { GraphEdge, GraphStep } from "../schema/turn-steps.ts";
@@ -8,17 +8,6 @@ import { LIMITS } from "../values/limits.ts";
 import { findSlot } from "../values/scope.ts";
 import type { Slot } from "../values/slots.ts";
 import { abandonBlock, emptyBlock, pollBlock } from "./block.ts";
-
-/** One execution of one of the graph's steps, in a scope of its own. It has a block once it has begun. */
-type Visit = { index: number; input: Slot; block?: Block };
-
-type State = {
-  visits: Visit[];
-  /** By step index: how often it has been reached, and for a join what has arrived so far. */
-  counts: Record<number, number>;
-  arrived: Record<number, Record<string, Slot>>;
-  last?: Slot;
-};
 
 type GraphAt = At<GraphStep>;
 
@@ -31,7 +20,7 @@ function edgesTaken({ change, node }: GraphAt, from: string | undefined, route: 
   return leaving.filter((edge) => matched.includes(edge) || (edge.otherwise ? !matched.length : !edge.routes));
 }
 
-function reach({ node: { step } }: GraphAt, state: State, { from = "START", to }: GraphEdge, output: Slot): void {
+function reach({ node: { step } }: GraphAt, state: GraphState, { from = "START", to }: GraphEdge, output: Slot): void {
   const index = step.steps.findIndex(({ id }) => id === to);
   let input = output;
   if (to !== undefined && step.joins?.includes(to)) {
@@ -48,7 +37,7 @@ function reach({ node: { step } }: GraphAt, state: State, { from = "START", to }
   state.visits.push({ index, input });
 }
 
-function leave(at: GraphAt, state: State, from: string | undefined, output: Slot, route: Slot | undefined): void {
+function leave(at: GraphAt, state: GraphState, from: string | undefined, output: Slot, route: Slot | undefined): void {
   const taken = edgesTaken(at, from, route);
   for (const edge of new Map(taken.map((one) => [one.to, one])).values()) {
     if (edge.to !== undefined) reach(at, state, edge, output);
@@ -60,9 +49,9 @@ function leave(at: GraphAt, state: State, from: string | undefined, output: Slot
 const MAX_VISITS_WAITING = 16 * LIMITS.branches;
 
 /** Steps joined by edges. Its output is that of the last step to give one. */
-export const graphStep: StepType<GraphStep, State> = {
+export const graphStep: StepType<GraphStep> = {
   begin(at) {
-    const state: State = { visits: [], counts: {}, arrived: {} };
+    const state: GraphState = { visits: [], counts: {}, arrived: {} };
     leave(at, state, undefined, at.variables.slot("input") ?? NOTHING, at.variables.slot("route"));
     return state;
   },

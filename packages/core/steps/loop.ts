@@ -1,5 +1,5 @@
+import type { Block, Iteration, LoopState } from "../record/frames.ts";
 import { tooLarge } from "../record/results.ts";
-import type { Block } from "../record/run.ts";
 import { type At, done, failed, type Progress, type StepType } from "../record/step.ts";
 import { hasRoom } from "../record/tree-limits.ts";
 import { Variables } from "../record/variables.ts";
@@ -9,26 +9,9 @@ import { failure } from "../values/errors.ts";
 import { byteLength, type Json } from "../values/json.ts";
 import { type Path, parsePath, parseReference, rootOf } from "../values/paths.ts";
 import { allSlots, type Scope, setSlots } from "../values/scope.ts";
-import { type List, type Ref, type Slot, sizeOf } from "../values/slots.ts";
+import { type Slot, sizeOf } from "../values/slots.ts";
 import { abandonBlock, emptyBlock, pollBlock } from "./block.ts";
 import { readSource } from "./loop-source.ts";
-
-/** An iteration writes to a scope of its own, which is merged into the loop's when its turn to join comes. */
-type Iteration = { position: number; block: Block; done?: boolean; skipped?: boolean };
-
-type State = {
-  source?: Ref;
-  /** What is wrong with the source, if it cannot be read as a list. */
-  problem?: string;
-  size: number;
-  text: boolean;
-  next: number;
-  results: { items: List; bytes: number };
-  iterations: Iteration[];
-  previous?: Slot;
-  last?: Slot;
-  goalMetAt?: number;
-};
 
 type LoopAt = At<LoopStep>;
 
@@ -40,18 +23,18 @@ const positionOf = (position: number): Record<string, Slot> => ({
   iteration: { is: position + 1 },
 });
 
-const loopVariable = ({ results, previous }: State, position: number, more?: Record<string, Slot>): Slot => ({
+const loopVariable = ({ results, previous }: LoopState, position: number, more?: Record<string, Slot>): Slot => ({
   fields: { ...positionOf(position), outputs: results, ...(previous && { previous }), ...more },
 });
 
-function itemAt({ change }: LoopAt, { source }: State, position: number): Slot {
+function itemAt({ change }: LoopAt, { source }: LoopState, position: number): Slot {
   if (source === undefined) return { is: position };
   const item = change.values.load<Json[]>(source)[position] ?? null;
   const bytes = byteLength(item);
   return bytes <= 48 ? { is: item } : { ref: source, at: position, bytes };
 }
 
-function beginIteration(at: LoopAt, state: State): void {
+function beginIteration(at: LoopAt, state: LoopState): void {
   const { change, node, owner } = at;
   const position = state.next++;
   const block = emptyBlock();
@@ -106,7 +89,7 @@ function resultOf(at: LoopAt, { scope, last }: Block): Slot | undefined {
   return path.length === 1 ? written : values.put(variables.lookup(path, false) ?? null);
 }
 
-function joinIteration(at: LoopAt, state: State, { position, block, skipped }: Iteration): void {
+function joinIteration(at: LoopAt, state: LoopState, { position, block, skipped }: Iteration): void {
   const { change, node, owner, scopes } = at;
   const { values } = change;
   const variables = seenFrom(at, block.scope);
@@ -137,7 +120,7 @@ function joinIteration(at: LoopAt, state: State, { position, block, skipped }: I
   if (scopes[0]) setSlots(values, scopes[0], Object.fromEntries(kept));
 }
 
-function finish({ node, variables }: LoopAt, state: State): Progress {
+function finish({ node, variables }: LoopAt, state: LoopState): Progress {
   const goal = { goalMet: { is: state.goalMetAt !== undefined }, goalMetAtIteration: { is: state.goalMetAt ?? null } };
   const outer = node.parent && variables.slot("loop");
   variables.set(
@@ -150,7 +133,7 @@ function finish({ node, variables }: LoopAt, state: State): Progress {
   return done(state.text ? { ...state.results, join: "\n\n" } : state.results);
 }
 
-export const loopStep: StepType<LoopStep, State> = {
+export const loopStep: StepType<LoopStep> = {
   begin({ change, node, owner, variables }) {
     const { source, delimiter, maxIterations, concurrency = 1 } = node.step.loop;
     const state = { next: 0, iterations: [], results: { items: change.values.newList(owner.frame), bytes: 0 } };

@@ -1,11 +1,10 @@
-import type { Block } from "../record/run.ts";
 import { done, type StepType } from "../record/step.ts";
 import type { SequenceStep } from "../schema/turn-steps.ts";
 import { findSlot } from "../values/scope.ts";
 import { abandonBlock, emptyBlock, pollBlock } from "./block.ts";
 
 /** Several steps where a graph wants one. Of the variables that they set, only `route` is seen outside. */
-export const sequenceStep: StepType<SequenceStep, Block> = {
+export const sequenceStep: StepType<SequenceStep> = {
   begin: () => emptyBlock(),
 
   poll({ change, node, owner, scopes, variables, fanOut }, block) {

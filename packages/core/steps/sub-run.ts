@@ -26,7 +26,7 @@ function launchOf({ change, node, variables }: At<SubRunStep>): Launch {
   return { ...target, variables: given };
 }
 
-export const subRunStep: StepType<SubRunStep, { child?: number }> = {
+export const subRunStep: StepType<SubRunStep> = {
   begin: () => ({}),
 
   poll(at, state) {

@@ -22,7 +22,7 @@ export const LIMITS = {
   /** What conditions may cost in one commit, or for one reply's calls, in operations. It is about a second's work. */
   conditionOperations: 20_000_000,
   branches: 64,
-  toolCallsPerTurn: 128,
+  toolCallsPerReply: 128,
   conversationMessages: 500,
   conversationBytes: 2 * MB,
   webhookBytes: MB,

@@ -54,6 +54,9 @@ const tooMuch = (verb: string, bytes: number): StepwellError =>
     `One step would ${verb} more than the limit of ${bytes / 2 ** 20} MB of the run's values at once. Keep fewer large ones, or move the step to a sub-run that gets only what it needs.`,
   );
 
+/** A value in place, whatever its size. The reducer moves a large one to the log before the commit. */
+export const inPlace = <T>(value: T): Slot<T> => ({ is: value as Json });
+
 export function sizeOf(slot: Slot): number {
   if ("is" in slot) return byteLength(slot.is);
   if ("fields" in slot) return Object.values(slot.fields).reduce((sum, field) => sum + sizeOf(field), 0);
@@ -68,7 +71,7 @@ export class Values {
   readonly #position: Position;
   readonly #slots = new Map<Json, Slot>();
   readonly #read = new Set<Ref>();
-  readonly #lists = new WeakMap<Slot, Json>();
+  readonly #lists = new WeakMap<Slot<unknown>, Json>();
   #readBytes = 0;
   #addedBytes = 0;
 
@@ -89,7 +92,8 @@ export class Values {
   }
 
   /** The same text or object put twice in one commit is stored once. */
-  put<T extends Json>(value: T): Slot<T> {
+  put<T>(given: T): Slot<T> {
+    const value = given as Json;
     const known = this.#slots.get(value) as Slot<T> | undefined;
     if (known) return known;
     const bytes = byteLength(value);
@@ -115,12 +119,12 @@ export class Values {
     return { ...list, count: list.count + 1, from: list.count ? list.from : this.#position, to: this.#position };
   }
 
-  get<T extends Json = Json>(slot: Slot<T>): NoInfer<T> {
+  get<T = Json>(slot: Slot<T>): NoInfer<T> {
     return this.#all((needs) => this.#resolve(slot, needs)) as T;
   }
 
   /** Asks for everything that the slots lack at once, rather than one value a round. */
-  getAll(slots: Slot[]): Json[] {
+  getAll(slots: Slot<unknown>[]): Json[] {
     return this.#all((needs) => slots.map((slot) => this.#resolve(slot, needs)));
   }
 
@@ -163,7 +167,7 @@ export class Values {
     return [];
   }
 
-  #resolve(slot: Slot, needs: Need[]): Json {
+  #resolve(slot: Slot<unknown>, needs: Need[]): Json {
     if ("is" in slot) return slot.is;
     if ("ref" in slot) {
       if (this.#read.size < this.#read.add(slot.ref).size) this.#readBytes += slot.bytes;

@@ -8,7 +8,8 @@ import { USER_AGENT } from "../host/egress.ts";
 import type { Engine } from "../host/engine.ts";
 import { retryAfterMs } from "../host/retry-after.ts";
 import type { Performer } from "../runs/assignment.ts";
-import { eventsAfter, type PlacedEvent, showEvent } from "../runs/views/events.ts";
+import { showEvent } from "../runs/views/events.ts";
+import { eventsAfter, type PlacedEvent } from "../store/events.ts";
 import { callbackSecrets } from "../tenants/tenants.ts";
 import type { CallbackAttempt } from "./attempts.ts";
 import { recordAttempt } from "./attempts.ts";
@@ -102,7 +103,7 @@ export async function tryCallback(
 /** Sends what is owed, in order. An event holds back those after it until it is delivered or given up. */
 export const deliverCallbacks: Performer<"callback"> = async ({ engine, run, plan, signal }) => {
   const { callback } = plan.settings;
-  if (!callback || !run.callback) return { type: "told", mark: 0 };
+  if (!callback || !run.callback) return { type: "done" };
   const began = engine.clock.now();
   let { sent, done, failures } = run.callback;
   for await (const event of eventsAfter(engine, run, sent)) {

@@ -5,7 +5,7 @@ import { type Cursor, compareCursors, formatCursor } from "../../core/values/cur
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
 import { send } from "../runs/apply.ts";
-import { eventAt, eventsAfter } from "../runs/views/events.ts";
+import { eventAt, eventsAfter } from "../store/events.ts";
 import { LogReader } from "../store/log.ts";
 import { findReceipt, receiptWrite } from "../store/receipts.ts";
 import type { CallbackAttempt } from "./attempts.ts";

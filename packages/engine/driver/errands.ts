@@ -1,12 +1,13 @@
 import pMap from "p-map";
 import { failureOf, isDelay } from "../../core/values/errors.ts";
-import { isObject, parseAnswer } from "../../core/values/json.ts";
+import { isObject, own, parseAnswer } from "../../core/values/json.ts";
+import { admitWaiters } from "../admission/queue.ts";
 import { wakeWaiters } from "../admission/waiters.ts";
 import type { Engine } from "../host/engine.ts";
 import type { Errand } from "../host/machine.ts";
 import type { Item, Key } from "../host/ports.ts";
 import { eraseIfDue, eraseLeftovers } from "../runs/delete.ts";
-import { parseRecord } from "../store/records.ts";
+import { parseRecord } from "../runs/records.ts";
 
 /** How many items are attended to at once. */
 export const WIDTH = 16;
@@ -24,6 +25,7 @@ const remove = ({ table }: Engine, { pk, sk, version }: Item): Promise<boolean> 
 const KINDS: Record<string, (engine: Engine, item: Item, name: string) => Promise<unknown>> = {
   run: (engine, item) => eraseIfDue(engine, parseRecord(item)),
   account: (engine, _, tenant) => wakeWaiters(engine, tenant),
+  queue: admitWaiters,
   holding: async (engine, _, trigger) => (await import("../triggers/held.ts")).releaseHeld(engine, trigger),
   "deleted-session": async (engine, item) =>
     (await import("../sessions/turns/delete-session.ts")).finishDeleting(engine, item),
@@ -43,35 +45,39 @@ export function dueSince({ data, dueAt = 0 }: Item): number {
   return isObject(stored) && typeof stored.dueAt === "number" ? Math.min(stored.dueAt, dueAt) : dueAt;
 }
 
-/** Moves an item in the index and changes nothing else, not even its version. Its next write puts it back in its place. */
-export async function postpone(
-  { table, clock, log }: Engine,
+/** Does some work on an item, if it really is due: the index may be stale. An item that the work fails on is postponed. */
+export async function ifDue(
+  engine: Engine,
   key: Key,
-  item: Item | undefined,
-  thrown: unknown,
+  by: number,
+  work: (item: Item) => Promise<unknown>,
+  onError?: (item: Item | undefined) => void,
 ): Promise<void> {
-  const error = failureOf(thrown);
-  log("error", "An item that is due could not be attended to.", { item: key.pk, error });
-  const dueAt = clock.now() + (isDelay(error) ? POSTPONED_MS.passing : POSTPONED_MS.lasting);
-  if (item) await table.write([{ put: { ...item, dueAt }, ifVersion: item.version }]).catch(() => {});
-}
-
-async function attend(engine: Engine, key: Key): Promise<void> {
+  const { table, clock, log } = engine;
   let item: Item | undefined;
   try {
-    // The index may be stale.
-    item = await engine.table.get(key);
-    if (item?.dueAt === undefined || item.dueAt > engine.clock.now()) return;
-    const kind = kindOf(key);
-    if (!Object.hasOwn(KINDS, kind)) throw new Error("This version of Stepwell does not know its kind");
-    await KINDS[kind]?.(engine, item, key.pk.split("#")[1] ?? "");
+    item = await table.get(key);
+    if (item?.dueAt !== undefined && item.dueAt <= by) await work(item);
   } catch (thrown) {
-    await postpone(engine, key, item, thrown);
+    onError?.(item);
+    const error = failureOf(thrown);
+    log("error", "An item that is due could not be attended to.", { item: key.pk, error });
+    // This changes nothing else, not even the version. The item's next write puts it back in its place.
+    const dueAt = clock.now() + (isDelay(error) ? POSTPONED_MS.passing : POSTPONED_MS.lasting);
+    if (item) await table.write([{ put: { ...item, dueAt }, ifVersion: item.version }]).catch(() => {});
   }
 }
 
-export async function runErrand(engine: Engine, { items }: Errand): Promise<void> {
+async function attend(engine: Engine, item: Item): Promise<void> {
+  const handle = own(KINDS, kindOf(item));
+  if (!handle) throw new Error("This version of Stepwell does not know its kind");
+  await handle(engine, item, item.pk.split("#")[1] ?? "");
+}
+
+export async function runErrand(engine: Engine, { items, early }: Errand): Promise<void> {
   const end = engine.clock.now() + ERRAND_MS;
   const hasTime = (): boolean => engine.clock.now() < end && !engine.halted.signal.aborted;
-  await pMap(items, (key) => (hasTime() ? attend(engine, key) : undefined), { concurrency: WIDTH });
+  const dueBy = (): number => (early ? Number.POSITIVE_INFINITY : engine.clock.now());
+  const attendInTime = (key: Key): unknown => hasTime() && ifDue(engine, key, dueBy(), (item) => attend(engine, item));
+  await pMap(items, attendInTime, { concurrency: WIDTH });
 }

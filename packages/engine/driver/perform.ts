@@ -1,6 +1,7 @@
 import { isIrreversible } from "../../core/record/doubts.ts";
-import type { Claimant, Outcome } from "../../core/record/inputs.ts";
+import type { Claimant, Input, Outcome } from "../../core/record/inputs.ts";
 import type { Chore, Run, Task, Work } from "../../core/record/run.ts";
+import { openTasks } from "../../core/record/tasks.ts";
 import { failure, failureOf } from "../../core/values/errors.ts";
 import { deliverCallbacks } from "../callbacks/deliver.ts";
 import { Share } from "../host/capacity.ts";
@@ -8,11 +9,13 @@ import type { Engine } from "../host/engine.ts";
 import { apply, send } from "../runs/apply.ts";
 import type { Assignment, Performer } from "../runs/assignment.ts";
 import type { Committed } from "../runs/commit.ts";
+import { startDrivers } from "../runs/drivers.ts";
 import { Timer } from "../runs/timer.ts";
+import { type Watch, watchRun } from "../runs/watch.ts";
 import { LogReader } from "../store/log.ts";
 import { patiently } from "../store/patience.ts";
-import { type Watch, watchRun } from "../store/watch.ts";
 import { runCode } from "../tasks/code.ts";
+import { callFunction } from "../tasks/function.ts";
 import { callModel } from "../tasks/model.ts";
 import { withoutSecrets } from "../tasks/secrets.ts";
 import { directChild, report } from "../tasks/sub-runs.ts";
@@ -21,24 +24,28 @@ import { callWebhook } from "../tasks/webhook.ts";
 
 type Kind = (Work | Chore)["kind"];
 
-/** Loaded when first needed, so that runs outside sessions never pay for it. */
-const performInTurn = async <K extends Kind>(assignment: Assignment<K>): Promise<Outcome> =>
-  (await import("../sessions/tasks/perform.ts")).performInTurn(assignment as unknown as Assignment);
+let inTurn: Promise<typeof import("../sessions/tasks/perform.ts")> | undefined;
 
-const performerOf = (kind: Kind, { session }: Run): Performer<Kind> =>
+/** Loaded when first needed, so that runs outside sessions never pay for it. */
+export const loadTurnTasks = (): NonNullable<typeof inTurn> => (inTurn ??= import("../sessions/tasks/perform.ts"));
+
+const performInTurn = async <K extends Kind>(assignment: Assignment<K>): Promise<Outcome> =>
+  (await loadTurnTasks()).performInTurn(assignment as unknown as Assignment);
+
+const performerOf = (kind: Kind, { turn }: Run): Performer<Kind> =>
   (
     ({
-      model: session ? performInTurn : callModel,
-      tool: session ? performInTurn : callTool,
-      function: performInTurn,
-      session: performInTurn,
+      model: turn ? performInTurn : callModel,
+      tool: turn ? performInTurn : callTool,
+      function: turn ? performInTurn : callFunction,
+      hooks: performInTurn,
       webhook: callWebhook,
       code: runCode,
       callback: deliverCallbacks,
       report,
       direct: directChild,
       trace: async (assignment) => (await import("../telemetry/export.ts")).exportTrace(assignment),
-      nudge: async () => ({ type: "told", mark: 0 }),
+      nudge: async () => ({ type: "done" }),
     }) satisfies { [K in Kind]: Performer<K> }
   )[kind] as Performer<Kind>;
 
@@ -97,6 +104,25 @@ async function outcomeOf(assignment: Assignment, control: AbortController): Prom
     watch.close();
     engine.working.delete(control);
   }
+}
+
+export const leasedBy = (run: Run, token: string | undefined): Task | undefined =>
+  token === undefined ? undefined : run.tasks.find(({ lease }) => lease?.token === token);
+
+/** Gives the commit, with the task if there was one to claim. Undefined when the run is gone. */
+export async function claimFor(
+  engine: Engine,
+  run: Run,
+  input: Omit<Extract<Input, { type: "claim" }>, "type">,
+  until?: number,
+): Promise<(Committed & { task?: Task }) | undefined> {
+  const claimed = await apply(engine, run, { type: "claim", ...input }, { known: run, until });
+  const task = claimed && leasedBy(claimed.run, input.by.token);
+  if (!claimed || !task) return claimed;
+  // If the claim itself made this task ready, the one that the claimant came for still needs a driver.
+  const wasReady = openTasks(run).some(({ id }) => id === task.id);
+  await startDrivers(engine, claimed.run, wasReady ? claimed.woken : openTasks(claimed.run));
+  return { ...claimed, task };
 }
 
 export interface Performing {

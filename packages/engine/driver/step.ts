@@ -6,13 +6,13 @@ import { failureOf } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
 import { randomId } from "../host/ids.ts";
 import type { Hop, Invocation, Reply } from "../host/machine.ts";
-import { apply, failOnFault } from "../runs/apply.ts";
+import { failOnFault } from "../runs/apply.ts";
 import type { Committed } from "../runs/commit.ts";
 import { laneFor, roomOf, spanOf, startDrivers, waitFor } from "../runs/drivers.ts";
+import { loadRun } from "../runs/records.ts";
 import { patiently } from "../store/patience.ts";
-import { loadRun } from "../store/records.ts";
 import { runErrand } from "./errands.ts";
-import { perform } from "./perform.ts";
+import { claimFor, leasedBy, perform } from "./perform.ts";
 
 /** A Standard execution's history holds 25,000 events, so a driver hands over long before. */
 export const MAX_HOPS = 500;
@@ -29,9 +29,6 @@ const FRESH_MS = 100;
 const CLAIM_PATIENCE_MS = LEASE_MARGIN_MS;
 
 const STOP: Reply = { next: "stop" };
-
-const leasedBy = (run: Run, token: string | undefined): Task | undefined =>
-  token === undefined ? undefined : run.tasks.find(({ lease }) => lease?.token === token);
 
 const claimant = (engine: Engine, hop: Hop, now: number): Claimant => ({
   token: randomId().slice(0, 12),
@@ -67,19 +64,10 @@ async function drive(engine: Engine, { hop: last, retried }: Invocation<Hop>, lo
   let task = retried ? undefined : leasedBy(run, ticket);
   if (!task) {
     const by = claimant(engine, hop, began);
-    const claimed = await apply(
-      engine,
-      run,
-      { type: "claim", by, retried },
-      { known: run, until: began + CLAIM_PATIENCE_MS },
-    );
+    const claimed = await claimFor(engine, run, { by, retried }, began + CLAIM_PATIENCE_MS);
     if (!claimed) return STOP;
-    run = claimed.run;
-    task = leasedBy(run, by.token);
+    ({ run, task } = claimed);
     if (!task) return steer(engine, hop, claimed);
-    // If the claim itself made this task ready, the one that the driver was started for still needs a driver.
-    const wasReady = openTasks(loaded).some(({ id }) => id === task?.id);
-    await startDrivers(engine, run, wasReady ? claimed.woken : openTasks(run));
   }
 
   let next = undefined as Claimant | undefined;

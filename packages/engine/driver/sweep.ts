@@ -10,8 +10,8 @@ import type { Item, Key } from "../host/ports.ts";
 import { apply, failOnFault } from "../runs/apply.ts";
 import { isToBeErased } from "../runs/delete.ts";
 import { goneLeases, startDrivers, startErrand, waitFor } from "../runs/drivers.ts";
-import { parseRecord, readRecord } from "../store/records.ts";
-import { dueSince, kindOf, postpone, WIDTH } from "./errands.ts";
+import { parseRecord, readRecord } from "../runs/records.ts";
+import { dueSince, ifDue, kindOf, WIDTH } from "./errands.ts";
 
 /** The index holds only keys, so even a great backlog can be read whole and put in order. */
 const MAX_DUE = 1_000_000;
@@ -48,19 +48,15 @@ function note(swept: Swept, lateMs: number, count = 1): void {
 
 /** Gives whether all that is due for the run is to be erased. */
 async function attendRun(engine: Engine, key: Key, now: number, swept: Swept): Promise<boolean> {
-  let item: Item | undefined;
-  try {
-    // The index may be stale.
-    item = await engine.table.get(key);
-    if (item?.dueAt === undefined || item.dueAt > now) return false;
+  let isOver = false;
+  const noteLate = (item?: Item): void => note(swept, item ? now - dueSince(item) : 0);
+  const attend = async (item: Item): Promise<void> => {
     const run = parseRecord(item);
-    if (isToBeErased(run, now)) return true;
-    if (await revive(engine, run)) note(swept, now - dueSince(item));
-  } catch (thrown) {
-    note(swept, item ? now - dueSince(item) : 0);
-    await postpone(engine, key, item, thrown);
-  }
-  return false;
+    isOver = isToBeErased(run, now);
+    if (!isOver && (await revive(engine, run))) noteLate(item);
+  };
+  await ifDue(engine, key, now, attend, noteLate);
+  return isOver;
 }
 
 async function handOn(engine: Engine, kind: string, keys: Key[], now: number, swept: Swept): Promise<void> {
@@ -68,7 +64,7 @@ async function handOn(engine: Engine, kind: string, keys: Key[], now: number, sw
   const lateMs = oldest?.dueAt === undefined ? 0 : now - dueSince(oldest);
   if (lateMs > LATE_MS) note(swept, lateMs, keys.length);
   for (let n = 0; n < ERRANDS_PER_KIND && n * KEYS_PER_ERRAND < keys.length; n++)
-    await startErrand(engine, keys.slice(n * KEYS_PER_ERRAND, (n + 1) * KEYS_PER_ERRAND), `${kind} ${n}`);
+    await startErrand(engine, keys.slice(n * KEYS_PER_ERRAND, (n + 1) * KEYS_PER_ERRAND), { purpose: `${kind} ${n}` });
 }
 
 /** Finds what is due, and starts drivers for it. Each kind has errands of its own, so no backlog holds up another. */
@@ -92,7 +88,9 @@ export async function sweep(patient: Engine): Promise<Swept> {
 export async function recover(patient: Engine): Promise<boolean> {
   const engine = impatient(patient);
   const horizon = engine.clock.now() + LIMITS.taskTimeoutMs + LEASE_MARGIN_MS + 60_000;
-  const runs = (await engine.table.due(horizon, MAX_DUE)).filter((key) => kindOf(key) === "run");
+  const due = await engine.table.due(horizon, MAX_DUE);
+  const [runs = [], queues = []] = ["run", "queue"].map((kind) => due.filter((key) => kindOf(key) === kind));
+  if (queues.length) await startErrand(engine, queues, { early: true });
   let again = false;
   const reclaim = async (key: Key): Promise<void> => {
     try {

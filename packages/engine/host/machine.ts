@@ -12,6 +12,8 @@ export interface Hop {
   since?: number;
   /** The lease on a task that the last invocation claimed for this one. */
   ticket?: string;
+  /** Engines in one process can share a store and have different code, so a run that has waited goes back to its own. */
+  host?: string;
 }
 
 /** A driver's work where that is no run's: to attend to items that are due, in one invocation. */
@@ -20,6 +22,8 @@ export interface Errand {
   lane: "express";
   /** An embedded engine sweeps often, and starts no errand while one with the same purpose is at work. */
   purpose?: string;
+  /** The items need not be due yet. */
+  early?: boolean;
   items: { pk: string; sk: string }[];
 }
 

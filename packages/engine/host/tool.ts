@@ -1,7 +1,5 @@
 import type * as z from "zod";
-import type { ToolResult } from "../../core/schema/messages.ts";
 import type { JsonObject } from "../../core/values/json.ts";
-import { isObject } from "../../core/values/json.ts";
 
 /** What a second call with the same idempotency key would do: nothing, the same thing once, or the thing again. */
 export type Effect = "read" | "idempotent" | "irreversible";
@@ -39,12 +37,3 @@ export interface Tool<Input = any> {
 export type CredentialHook = (request: { connection: string; tenant: string }) => string | Promise<string>;
 
 export const defineTool = <Input = JsonObject>(tool: Tool<Input>): Tool<Input> => tool;
-
-/** A function's response is always an object. */
-export function asResponse(output: unknown): Record<string, unknown> {
-  if (Array.isArray(output)) return { results: output };
-  return isObject(output) ? output : { result: output ?? null };
-}
-
-export const responseOf = ({ output, error }: ToolResult): Record<string, unknown> =>
-  error ? { error: error.message } : asResponse(output);

@@ -2,12 +2,12 @@ import type { Run } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
 import { isReadyForHolder } from "../../core/reducer/live.ts";
 import { nodeAt } from "../../core/schema/program.ts";
-import { perform } from "../driver/perform.ts";
+import type { EventDraft } from "../../core/sessions/event-schema.ts";
+import { claimFor, perform } from "../driver/perform.ts";
 import type { Engine } from "../host/engine.ts";
 import { randomId } from "../host/ids.ts";
 import { send } from "../runs/apply.ts";
 import { startDrivers } from "../runs/drivers.ts";
-import type { EventDraft } from "../sessions/store/event.ts";
 import { LogReader } from "../store/log.ts";
 import type { Voice } from "./voice.ts";
 
@@ -22,7 +22,7 @@ export interface Holder {
 }
 
 /**
- * Does the run's model task over the holder's connection, as a driver would over its own: claim, perform, settle.
+ * Does the run's model task over the holder's connection, as a driver would over its own.
  * Everything else in the run is left to drivers. Gives whether anything was done.
  */
 export async function answer(engine: Engine, run: Run, holder: Holder): Promise<boolean> {
@@ -36,13 +36,13 @@ export async function answer(engine: Engine, run: Run, holder: Holder): Promise<
   const plan = await new LogReader(engine, run).plan();
   if (!plan.settings.live) return false;
 
-  const token = randomId();
-  const by = { token, driver, host: engine.drivers.host, roomMs: Number.MAX_SAFE_INTEGER, holder: true };
-  const claimed = await send(engine, run, { type: "claim", by });
-  const task = claimed?.tasks.find(({ lease }) => lease?.token === token);
+  const by = { token: randomId(), driver, host: engine.drivers.host, roomMs: Number.MAX_SAFE_INTEGER, holder: true };
+  const claimed = await claimFor(engine, run, { by });
+  const task = claimed?.task;
+  if (claimed && !task) await startDrivers(engine, claimed.run, claimed.woken);
   if (!claimed || !task?.owner) return false;
   holder.signing({ author: nodeAt(plan.program, task.owner.step).step.name, invocationId: run.runId });
-  const settled = await perform(engine, claimed, task, {
+  const settled = await perform(engine, claimed.run, task, {
     held: { respond: (request) => holder.voice.respond(request), onDelta: ({ text }) => holder.showText(text) },
   });
   if (settled) await startDrivers(engine, settled.run, settled.woken);

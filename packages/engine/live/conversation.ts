@@ -1,4 +1,6 @@
 import { parseDocument } from "../../core/schema/parse.ts";
+import type { Content, EventDraft } from "../../core/sessions/event-schema.ts";
+import { getFunctionResponses } from "../../core/sessions/events.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { byteLength, isObject } from "../../core/values/json.ts";
 import { LIMITS } from "../../core/values/limits.ts";
@@ -7,13 +9,13 @@ import type { Engine } from "../host/engine.ts";
 import { randomId } from "../host/ids.ts";
 import { send } from "../runs/apply.ts";
 import { checkAgent, findPlugins } from "../sessions/agents/check-agent.ts";
-import { type Content, createEvent, type EventDraft, getFunctionResponses } from "../sessions/store/event.ts";
-import { storeOf } from "../sessions/turns/scene.ts";
+import { createEvent } from "../sessions/store/drafts.ts";
+import { storeOf } from "../sessions/store/keys.ts";
 import { submitTurn } from "../sessions/turns/submit-turn.ts";
 import { requireCredit } from "../submit/submit.ts";
 import type { Caller } from "../tenants/auth.ts";
 import type { Holder } from "./answer.ts";
-import { Attendance, takeSession } from "./attendance.ts";
+import { SessionFollower, takeSession } from "./follower.ts";
 import type { Link } from "./socket/link.ts";
 import { checkSetupSize, type LiveRequest, liveRequest, type ServerMessage, type Setup } from "./socket/protocol.ts";
 import { targetFor } from "./target.ts";
@@ -35,7 +37,7 @@ export class Conversation {
   readonly #setup: Setup;
   readonly #link: Link<ServerMessage>;
   readonly #holder: Holder;
-  #attendance!: Attendance;
+  #follower!: SessionFollower;
   #signature: EventDraft;
   #wish: "stay" | "finish" | "leave" = "stay";
   #failure: unknown;
@@ -87,23 +89,23 @@ export class Conversation {
     const { voice, id } = this.#holder;
     await requireCredit(engine, tenant);
     const place = await takeSession(storeOf(engine, tenant), this.#setup, id);
-    this.#attendance = new Attendance(engine, tenant, this.#holder, place, (message) => this.#link.send(message));
+    this.#follower = new SessionFollower(engine, tenant, this.#holder, place, (message) => this.#link.send(message));
     try {
       await voice.connect();
-      this.#attendance.offerHandle();
+      this.#follower.offerHandle();
       void this.#listen(requests);
-      await this.#attendance.follow(() => this.#wished());
+      await this.#follower.follow(() => this.#wished());
       await this.#submitting;
     } finally {
       await voice.close();
     }
     if (this.#failure) throw this.#failure;
-    return this.#wish === "finish" ? undefined : { ...this.#setup, handle: this.#attendance.handle };
+    return this.#wish === "finish" ? undefined : { ...this.#setup, handle: this.#follower.handle };
   }
 
   #wished(): "stay" | "finish" | "leave" {
     const now = this.#engine.clock.now();
-    if (this.#attendance.awaited.size) this.#activeAt = now;
+    if (this.#follower.awaited.size) this.#activeAt = now;
     if (now - this.#activeAt > IDLE_MS) {
       const message = "Nothing was said for ten minutes. Connect again with the last handle.";
       this.fail(new StepwellError("conflict", "LIVE_IDLE", message));
@@ -124,7 +126,7 @@ export class Conversation {
       this.fail(error);
     }
     this.#wish = "leave";
-    this.#attendance.nudge();
+    this.#follower.nudge();
   }
 
   async #obey(message: unknown): Promise<void> {
@@ -140,7 +142,7 @@ export class Conversation {
     if (request.close) {
       if (!request.cancel) await voice.endInput();
       this.#wish = "finish";
-      this.#attendance.nudge();
+      this.#follower.nudge();
     }
   }
 
@@ -169,7 +171,7 @@ export class Conversation {
     this.#unsubmitted += 1;
     const submitted = this.#submitting.then(async () => {
       await admitSubmission(this.#engine, this.#caller.tenant);
-      this.#attendance.expect((await submitTurn(this.#engine, submission)).run.runId);
+      this.#follower.expect((await submitTurn(this.#engine, submission)).run.runId);
     });
     this.#submitting = submitted.catch(() => {}).then(() => (this.#unsubmitted -= 1));
     return submitted;
@@ -178,7 +180,7 @@ export class Conversation {
   async #cancel(): Promise<void> {
     await this.#submitting;
     const { tenant } = this.#caller;
-    for (const runId of this.#attendance.turns) await send(this.#engine, { tenant, runId }, { type: "cancel" });
+    for (const runId of await this.#follower.turns()) await send(this.#engine, { tenant, runId }, { type: "cancel" });
   }
 
   async #guard(work: () => Promise<void>): Promise<void> {
@@ -193,11 +195,11 @@ export class Conversation {
   fail(error: unknown): void {
     this.#failure ??= error;
     this.#wish = "leave";
-    this.#attendance.nudge();
+    this.#follower.nudge();
   }
 
   #show(draft: EventDraft): void {
     this.#activeAt = this.#engine.clock.now();
-    this.#attendance.pass(createEvent({ ...this.#signature, ...draft, partial: true, timestamp: this.#activeAt }));
+    this.#follower.pass(createEvent({ ...this.#signature, ...draft, partial: true, timestamp: this.#activeAt }));
   }
 }

@@ -1,8 +1,9 @@
+import type { AgentSpec } from "../../core/sessions/agent-schema.ts";
+import { modelOf, placeAll } from "../../core/sessions/agent-tree.ts";
 import { canonical } from "../../core/values/json.ts";
 import type { Host } from "../host/host.ts";
 import { targetOf, unsupported } from "../models/realtime/target.ts";
 import type { Target } from "../models/wire/remote.ts";
-import { type AgentSpec, modelOf, placeAll } from "../sessions/agents/agent.ts";
 
 /** The one model that answers for a whole tree of agents. */
 export function targetFor(host: Host, root: AgentSpec): Target {
@@ -11,6 +12,7 @@ export function targetFor(host: Host, root: AgentSpec): Target {
     const { agent } = placed;
     const whose = `of "${agent.name}"`;
     if (agent.type !== "llm") throw unsupported(`the ${agent.type} agent "${agent.name}"`, "Use LlmAgents only");
+    if (agent.agentTools?.length) throw unsupported(`the AgentTool ${whose}`, "List that agent in subAgents");
     if (agent.outputSchema) throw unsupported(`the outputSchema ${whose}`, "Remove it");
     const option = Object.keys(agent.generateContentConfig ?? {}).find((key) => key !== "maxOutputTokens");
     if (option) throw unsupported(`generateContentConfig.${option} ${whose}`, "Remove it");

@@ -1,5 +1,6 @@
 import type { RealtimeServerEvent } from "openai/resources/realtime/realtime";
 import { say } from "../../core/schema/messages.ts";
+import type { EventDraft } from "../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { ModelReply, ModelRequest } from "../host/model.ts";
 import type { Clock } from "../host/ports.ts";
@@ -8,7 +9,6 @@ import { HARMLESS, respond } from "../models/realtime/respond.ts";
 import { sessionFor } from "../models/realtime/target.ts";
 import { classify, reportedError } from "../models/wire/failures.ts";
 import type { Target } from "../models/wire/remote.ts";
-import type { EventDraft } from "../sessions/store/event.ts";
 import type { LiveBlob, LiveConfig } from "./socket/protocol.ts";
 
 const AUDIO = "audio/pcm;rate=24000";

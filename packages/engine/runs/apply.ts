@@ -1,15 +1,17 @@
 import type { Input } from "../../core/record/inputs.ts";
 import type { Run } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
+import { queueOf } from "../../core/reducer/turn.ts";
 import { compile, type Plan } from "../../core/schema/program.ts";
 import { failureOf, StepwellError } from "../../core/values/errors.ts";
 import { balanceKey } from "../billing/balance.ts";
 import type { Engine } from "../host/engine.ts";
+import { migrateTurn } from "../migrations/turn.ts";
 import { CONFLICT } from "../store/documents.ts";
 import { LogReader } from "../store/log.ts";
-import { loadRun, type RunKey, recordKey } from "../store/records.ts";
-import { type Committed, type Effort, persist, tryCommit } from "./commit.ts";
-import { startDrivers, startErrand } from "./drivers.ts";
+import { type Committed, persist, type Tries, tryCommit } from "./commit.ts";
+import { moveQueueOn, startDrivers, startErrand } from "./drivers.ts";
+import { loadRun, type RunKey, recordKey } from "./records.ts";
 
 /** Enough of a plan to fail or delete a run whose own is lost. */
 function emptyPlan(): Plan {
@@ -30,26 +32,25 @@ export async function apply(
   input: Input,
   { known, until }: Applying = {},
 ): Promise<Committed | undefined> {
-  const attempt = async (effort: Effort): Promise<Committed | undefined | typeof CONFLICT> => {
-    const guess = effort.tries === 0 ? known : undefined;
-    const before = guess ?? (await loadRun(engine.table, key));
-    if (!before || before.uid !== (key.uid ?? before.uid)) return undefined;
-    const log = new LogReader(engine, before);
-    const plan = await (input.type === "fault" || input.type === "delete" ? log.plan().catch(emptyPlan) : log.plan());
-    const result = await tryCommit(engine, log, before, plan, input, effort);
+  const attempt = async (tries: Tries): Promise<Committed | undefined | typeof CONFLICT> => {
+    const guess = tries.count === 0 ? known : undefined;
+    const loaded = guess ?? (await loadRun(engine.table, key));
+    if (!loaded || loaded.uid !== (key.uid ?? loaded.uid)) return undefined;
+    const log = new LogReader(engine, loaded);
+    const needsNoLog = input.type === "fault" || input.type === "delete";
+    const plan = await (needsNoLog ? log.plan().catch(emptyPlan) : log.plan());
+    const before = needsNoLog || !loaded.turn ? loaded : await migrateTurn(engine, loaded, plan);
+    const result = await tryCommit(engine, log, before, plan, input, tries);
     // Only a write proves that a guess was current. A write that landed unseen woke tasks that we were not told of.
-    if (result === CONFLICT || (result.run === guess && input.type !== "claim")) return CONFLICT;
-    return effort.uncertain
-      ? { ...result, woken: openTasks(result.run), released: result.run.bill.held !== undefined }
+    if (result === CONFLICT || (guess && result.unchanged && input.type !== "claim")) return CONFLICT;
+    return tries.uncertain
+      ? { ...result, woken: openTasks(result.run), released: result.run.bill.held !== undefined, queue: queueOf(plan) }
       : result;
   };
-  const committed = await persist(
-    engine,
-    (effort) => engine.locks.hold(recordKey(key).pk, () => attempt(effort)),
-    until,
-  );
+  const committed = await persist(engine, (tries) => engine.locks.hold(recordKey(key).pk, () => attempt(tries)), until);
   // Whoever wakes a run goes on to the next by itself.
   if (committed?.released && input.type !== "wake") await startErrand(engine, [balanceKey(key.tenant)]);
+  if (committed?.queue) await moveQueueOn(engine, committed.queue);
   return committed;
 }
 

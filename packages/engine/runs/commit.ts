@@ -1,19 +1,27 @@
 import type { Input } from "../../core/record/inputs.ts";
 import type { Run, Task } from "../../core/record/run.ts";
-import type { Funds } from "../../core/reducer/billing.ts";
-import { type Context, type Reduction, reduce } from "../../core/reducer/reduce.ts";
+import type { Queue } from "../../core/reducer/queue.ts";
+import type { Reduction } from "../../core/reducer/reduce.ts";
+import { reduce } from "../../core/reducer/reduce.ts";
+import type { Context } from "../../core/reducer/reducing.ts";
+import { queueOf } from "../../core/reducer/turn.ts";
 import type { Plan } from "../../core/schema/program.ts";
-import { messageOf, StepwellError } from "../../core/values/errors.ts";
-import { accountPartition, type Balance, freeOf, loadBalance } from "../billing/balance.ts";
+import { turnOf } from "../../core/sessions/turn.ts";
+import { failureOf, messageOf, StepwellError } from "../../core/values/errors.ts";
+import type { Balance } from "../billing/balance.ts";
+import { accountPartition, freeOf, loadBalance } from "../billing/balance.ts";
 import { ledgerWrites } from "../billing/ledger.ts";
 import { Share } from "../host/capacity.ts";
 import type { Engine } from "../host/engine.ts";
 import type { Write } from "../host/ports.ts";
-import { CONFLICT, type Document, untilWritten } from "../store/documents.ts";
+import { appendTurn } from "../sessions/store/append.ts";
+import type { Document } from "../store/documents.ts";
+import { CONFLICT, untilWritten } from "../store/documents.ts";
 import { type LogReader, remember } from "../store/log.ts";
 import { prepareCommit } from "../store/log-items.ts";
 import { patiently } from "../store/patience.ts";
-import { recordWrite } from "../store/records.ts";
+import { queueWrites, readQueue } from "../store/queue.ts";
+import { recordWrite } from "./records.ts";
 
 export interface Committed {
   run: Run;
@@ -21,12 +29,14 @@ export interface Committed {
   woken: Task[];
   /** The commit gave back reserved credit that other runs are waiting for. */
   released?: boolean;
+  /** The queue that it has joined or left. */
+  queue?: Queue;
   unchanged?: boolean;
 }
 
 /** What the tries at one commit have in common. */
-export interface Effort {
-  tries: number;
+export interface Tries {
+  count: number;
   conflicts: number;
   /** A write threw, so it may have landed. */
   uncertain: boolean;
@@ -36,24 +46,13 @@ export interface Effort {
   releaseAccount?: () => void;
 }
 
-function releaseAccount(effort: Effort): void {
-  effort.releaseAccount?.();
-  effort.releaseAccount = undefined;
+function releaseAccount(tries: Tries): void {
+  tries.releaseAccount?.();
+  tries.releaseAccount = undefined;
 }
 
-/** After this many lost races, a commit stops trying to post to the ledger as well. */
-const POSTING_TRIES = 4;
-function reduceOrFault(run: Run, input: Input, context: Context): Reduction {
-  try {
-    return reduce(run, input, context);
-  } catch (error) {
-    throw new StepwellError(
-      "internal",
-      "REDUCER_FAILED",
-      `The run cannot be moved on (${messageOf(error)}). Please report this.`,
-    );
-  }
-}
+/** After this many lost races, a commit leaves to a later one what many runs write: the ledger, and shared state. */
+const SHARING_TRIES = 4;
 
 /** A reduction for which there is no memory is dropped here, so that nothing keeps it alive during the wait. */
 function reduceIfRoom(
@@ -62,10 +61,23 @@ function reduceIfRoom(
   context: Context,
   memory: Share,
 ): Reduction | { type: "no room"; bytes: number } {
-  const reduction = reduceOrFault(run, input, context);
-  return "bytes" in reduction && !memory.tryHold(reduction.bytes)
-    ? { type: "no room", bytes: reduction.bytes }
-    : reduction;
+  try {
+    const reduction = reduce(run, input, context);
+    return "bytes" in reduction && !memory.tryHold(reduction.bytes)
+      ? { type: "no room", bytes: reduction.bytes }
+      : reduction;
+  } catch (error) {
+    const message = `The run cannot be moved on (${messageOf(error)}). Please report this.`;
+    throw new StepwellError("internal", "REDUCER_FAILED", message);
+  }
+}
+
+function publish(engine: Engine, before: Run, run: Run): void {
+  engine.changes.publish(run);
+  if (!run.stopReason || run.stoppedAt === before.stoppedAt) return;
+  const { tenant, runId, agent, stopReason, stop, usage } = run;
+  const fields = { tenant, runId, agent, stopReason, errorCode: stop?.error?.code, steps: usage.steps };
+  engine.log("info", "A run stopped.", fields);
 }
 
 /** One try at reducing and writing. `extra` is written in the same transaction. */
@@ -75,20 +87,21 @@ export async function tryCommit(
   before: Run,
   plan: Plan,
   input: Input,
-  effort: Effort,
+  tries: Tries,
   extra: Write[] = [],
 ): Promise<Committed | typeof CONFLICT> {
+  const isBusy = tries.conflicts >= SHARING_TRIES;
+  const context: Context = { plan, stored: log, now: 0, funds: isBusy ? "busy" : undefined, sharedIsBusy: isBusy };
   let balance: Document<Balance | undefined> | undefined;
-  let funds: Funds = effort.conflicts >= POSTING_TRIES ? "busy" : undefined;
   for (;;) {
-    const context = { plan, stored: log, funds, now: engine.clock.now() };
-    const reduction = reduceIfRoom(before, input, context, effort.memory);
+    context.now = engine.clock.now();
+    const reduction = reduceIfRoom(before, input, context, tries.memory);
     switch (reduction.type) {
       case "no room":
         log.forget();
         // Whoever has the memory may be waiting for the account.
-        releaseAccount(effort);
-        await effort.memory.hold(reduction.bytes);
+        releaseAccount(tries);
+        await tries.memory.hold(reduction.bytes);
         continue;
       case "rejected":
         throw reduction.error;
@@ -97,41 +110,45 @@ export async function tryCommit(
       case "needs":
         await log.load(reduction.values);
         continue;
+      case "needs queue":
+        context.queue = await readQueue(engine.table, reduction.name);
+        continue;
       case "needs funds":
-        effort.releaseAccount ??= await engine.locks.take(accountPartition(before.tenant));
+        tries.releaseAccount ??= await engine.locks.take(accountPartition(before.tenant));
         balance = await loadBalance(engine.table, before.tenant);
-        funds = { freeMicroUsd: freeOf(balance.value) };
+        context.funds = { freeMicroUsd: freeOf(balance.value) };
         continue;
     }
-    const { run, addition, posting, woken } = reduction;
+    const { run, addition, posting, queueMove, appended, woken } = reduction;
     const logged = addition.events.length
-      ? await prepareCommit(engine.blobs, before.cursor, reduction, effort.uploaded)
+      ? await prepareCommit(engine.blobs, before.cursor, reduction, tries.uploaded)
       : undefined;
-    const ledger = posting ? await ledgerWrites(engine, run, posting, balance) : [];
-    const written = await engine.table
-      .write([recordWrite(run), ...(logged ? [logged.write] : []), ...ledger, ...extra])
-      .catch((error: unknown) => {
-        effort.uncertain = true;
+    const writes = [
+      recordWrite(run),
+      ...(logged ? [logged.write] : []),
+      ...(posting ? await ledgerWrites(engine, run, posting, balance) : []),
+      ...(queueMove ? queueWrites(run, queueMove, engine.drivers.host) : []),
+      ...extra,
+    ];
+    const write = (more: Write[]): Promise<boolean> =>
+      engine.table.write([...writes, ...more]).catch((error: unknown) => {
+        tries.uncertain = true;
         throw error;
       });
+    const written = await (appended ? appendTurn(engine, run, turnOf(plan), appended, write) : write([]));
+    if (written instanceof StepwellError) {
+      if (before.version === 0 || context.sessionError) throw written;
+      context.sessionError = failureOf(written);
+      continue;
+    }
     if (!written) return CONFLICT;
     if (logged) remember(engine, run.uid, logged.commit, logged.size);
-    engine.changes.publish(run);
-    if (run.stopReason && run.stoppedAt !== before.stoppedAt) {
-      const { tenant, runId, agent, stopReason, stop, usage } = run;
-      engine.log("info", "A run stopped.", {
-        tenant,
-        runId,
-        agent,
-        stopReason,
-        errorCode: stop?.error?.code,
-        steps: usage.steps,
-      });
-    }
+    publish(engine, before, run);
     return {
       run,
       woken,
       released: !!balance?.value?.waiters && !!posting && (posting.heldMicroUsd ?? 0) + posting.chargedMicroUsd < 0,
+      queue: queueMove && !run.place ? queueOf(plan) : undefined,
     };
   }
 }
@@ -142,20 +159,20 @@ export async function tryCommit(
  */
 export function persist<T>(
   engine: Engine,
-  attempt: (effort: Effort) => Promise<T | typeof CONFLICT>,
+  attempt: (tries: Tries) => Promise<T | typeof CONFLICT>,
   until?: number,
 ): Promise<T> {
   const memory = new Share(engine.memory.commits);
-  const effort: Effort = { tries: 0, conflicts: 0, uncertain: false, uploaded: new Set(), memory };
+  const tries: Tries = { count: 0, conflicts: 0, uncertain: false, uploaded: new Set(), memory };
   const once = async (): Promise<T | typeof CONFLICT> => {
     try {
-      const result = await attempt(effort);
-      if (result === CONFLICT) effort.conflicts += 1;
+      const result = await attempt(tries);
+      if (result === CONFLICT) tries.conflicts += 1;
       return result;
     } finally {
-      effort.tries += 1;
+      tries.count += 1;
       memory.release();
-      releaseAccount(effort);
+      releaseAccount(tries);
     }
   };
   return patiently(engine, () => untilWritten(engine, once), until);

@@ -1,17 +1,17 @@
 import type { Start } from "../../core/record/inputs.ts";
 import type { Run } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
-import { blankRun } from "../../core/reducer/reduce.ts";
+import { blankRun } from "../../core/reducer/start.ts";
+import { queueOf } from "../../core/reducer/turn.ts";
 import { compile, type Settings } from "../../core/schema/program.ts";
 import type { Cursor } from "../../core/values/cursor.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest, randomId } from "../host/ids.ts";
-import type { Write } from "../host/ports.ts";
 import { LogReader } from "../store/log.ts";
 import { findReceipt, receiptWrite } from "../store/receipts.ts";
-import { readRecord, recordKey } from "../store/records.ts";
 import { type Committed, persist, tryCommit } from "./commit.ts";
-import { startDrivers } from "./drivers.ts";
+import { moveQueueOn, startDrivers } from "./drivers.ts";
+import { readRecord, recordKey } from "./records.ts";
 
 /** The run that a key was first used for. It outlives the run, so a late repeat never starts a second one. */
 export type Earlier = { runId: string; requestHash?: string; after?: Cursor };
@@ -32,13 +32,12 @@ export async function findEarlier(
   return runId === undefined ? undefined : readRecord(table, recordKey({ tenant, runId }));
 }
 
-/** Stores a run and starts it, unless its id or one of `keys` is taken. `alongside` gives writes to go with it, at each try. */
+/** Stores a run and starts it, unless its id or one of `keys` is taken. */
 export async function createRun(
   engine: Engine,
   given: Omit<Start, "type" | "uid" | "manifestHash">,
   settings: Settings,
   keys: string[] = [],
-  alongside?: (runId: string) => Promise<Write[]>,
 ): Promise<{ run: Run } | { earlier: Found }> {
   const { tenant, runId, requestHash } = given;
   const start: Start = {
@@ -50,19 +49,20 @@ export async function createRun(
   const plan = { settings, program: engine.programs.get(start.manifestHash) ?? compile(settings.manifest) };
   engine.programs.set(start.manifestHash, plan.program);
 
-  const created = await persist<Committed | { earlier: Found }>(engine, async (effort) => {
-    if (effort.tries > 0) {
+  const created = await persist<Committed | { earlier: Found }>(engine, async (tries) => {
+    if (tries.count > 0) {
       const stored = await readRecord(engine.table, recordKey(start));
-      if (stored?.uid === start.uid) return { run: stored, woken: openTasks(stored) };
+      if (stored?.uid === start.uid) return { run: stored, woken: openTasks(stored), queue: queueOf(plan) };
       const earlier = stored ?? (await findEarlier(engine, tenant, keys));
       if (earlier) return { earlier };
     }
-    const others = (await alongside?.(runId)) ?? [];
     const now = engine.clock.now();
     const blank = blankRun(start, plan, now);
     const claims = [...new Set(keys)].map((key) => receiptWrite(tenant, key, { runId, requestHash }, now));
-    return tryCommit(engine, new LogReader(engine, blank), blank, plan, start, effort, [...claims, ...others]);
+    return tryCommit(engine, new LogReader(engine, blank), blank, plan, start, tries, claims);
   });
-  if ("run" in created) await startDrivers(engine, created.run, created.woken);
+  if ("earlier" in created) return created;
+  await startDrivers(engine, created.run, created.woken);
+  if (created.queue) await moveQueueOn(engine, created.queue);
   return created;
 }

@@ -1,29 +1,31 @@
-import { APPROVAL_VALUES, approvalId, approvalRoute, openWaits } from "../../core/record/approvals.ts";
+import type { Fate } from "../../core/record/approvals.ts";
+import { APPROVAL_VALUES, approvalRoute } from "../../core/record/approvals.ts";
 import { childRunId } from "../../core/record/children.ts";
 import type { Run } from "../../core/record/run.ts";
-import { START } from "../../core/values/cursor.ts";
+import { openApprovals } from "../../core/record/waits.ts";
 import { StepwellError } from "../../core/values/errors.ts";
-import type { Json, JsonObject } from "../../core/values/json.ts";
+import type { Json } from "../../core/values/json.ts";
+import { findSlot } from "../../core/values/scope.ts";
 import type { Engine } from "../host/engine.ts";
+import { fateInLog } from "../migrations/approvals.ts";
 import { LogReader } from "../store/log.ts";
-import { loadRun, type RunKey, requireRun } from "../store/records.ts";
 import { send } from "./apply.ts";
+import { loadRun, type RunKey, requireRun } from "./records.ts";
 import { reportToParent } from "./report.ts";
 
 export type Answer = { approved: boolean; response?: Json; decidedBy?: string; keyId?: string };
 
-/** The record forgets an approval once it is decided. The log does not. */
-async function history(engine: Engine, run: Run, id: string): Promise<{ asked: boolean; decision?: JsonObject }> {
-  let asked = false;
-  for await (const { events } of new LogReader(engine, run).commits(START)) {
-    for (const { type, data } of events) {
-      if (data?.approvalId !== id) continue;
-      if (type === "approval.resolved") return { asked: true, decision: data };
-      asked = true;
-    }
-  }
-  return { asked };
+async function fateOf(engine: Engine, run: Run, wait: number): Promise<Fate | undefined> {
+  const slot = await new LogReader(engine, run).read((values) => findSlot(values, [run.fates ?? {}], String(wait)));
+  return slot && "is" in slot ? (slot.is as Fate) : fateInLog(engine, run, wait);
 }
+
+const FATES: Record<Fate, string> = {
+  undecided: "was closed when its run stopped",
+  expired: "has expired",
+  approved: "was already approved",
+  refused: "was already refused",
+};
 
 async function parentOf({ table }: Engine, { tenant, parent }: Run): Promise<Run | undefined> {
   return parent && loadRun(table, { tenant, runId: parent.runId });
@@ -58,7 +60,7 @@ async function askerOf(engine: Engine, key: RunKey, id: string): Promise<{ run: 
 /** One of an open approval's values, whatever its size. */
 export async function approvalValue(engine: Engine, key: RunKey, id: string, name: string): Promise<Json> {
   const { run, wait } = await askerOf(engine, key, id);
-  const request = openWaits(run).find((open) => open.id === wait)?.request;
+  const request = openApprovals(run).find((open) => open.id === wait)?.request;
   const slot = request && "fields" in request && APPROVAL_VALUES.includes(name) && request.fields[name];
   if (!slot) throw approvalNotFound(key, `${id} with a ${name}`);
   return new LogReader(engine, run).read((values) => values.get(slot));
@@ -71,8 +73,8 @@ export async function decideApproval(engine: Engine, key: RunKey, id: string, an
   try {
     if (await isWanted(engine, run)) {
       // The parents are told now, so that the caller never reads a run that still asks for this approval.
-      for (let told = await send(engine, run, { type: "decide", wait, ...answer }); told?.parent; )
-        told = await reportToParent(engine, told);
+      for (let reported = await send(engine, run, { type: "decide", wait, ...answer }); reported?.parent; )
+        reported = await reportToParent(engine, reported);
       return;
     }
   } catch (error) {
@@ -80,13 +82,9 @@ export async function decideApproval(engine: Engine, key: RunKey, id: string, an
   }
   // If the deadline has passed unnoticed, this puts the expiry in the log.
   const current = (await send(engine, run, { type: "tick" })) ?? run;
-  const { asked, decision } = await history(engine, current, approvalId([wait]));
-  if (!asked) throw approvalNotFound(key, id);
-  if (decision?.approved === answer.approved) return;
-  const fate = !decision
-    ? "was closed when its run stopped"
-    : decision.expired
-      ? "has expired"
-      : `was already ${decision.approved ? "approved" : "refused"}`;
-  throw new StepwellError("conflict", "APPROVAL_CLOSED", `The approval ${id} ${fate}, so this decision has no effect.`);
+  const fate = await fateOf(engine, current, wait);
+  if (!fate) throw approvalNotFound(key, id);
+  if (answer.approved ? fate === "approved" : fate === "refused" || fate === "expired") return;
+  const message = `The approval ${id} ${FATES[fate]}, so this decision has no effect.`;
+  throw new StepwellError("conflict", "APPROVAL_CLOSED", message);
 }

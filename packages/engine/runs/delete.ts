@@ -4,9 +4,9 @@ import { LIMITS } from "../../core/values/limits.ts";
 import type { Engine } from "../host/engine.ts";
 import { clear, scan } from "../store/documents.ts";
 import { blobFolder, logPartition, readCommit } from "../store/log-items.ts";
-import { itemVersion, type RunKey, readRecord, recordKey } from "../store/records.ts";
 import { apply } from "./apply.ts";
 import { effectsPartition } from "./effects.ts";
+import { itemVersion, type RunKey, readRecord, recordKey } from "./records.ts";
 
 /** By then the longest task that was under way has ended, with whatever it had to write. */
 const STRAGGLERS_MS = LIMITS.taskTimeoutMs + 5 * 60_000;

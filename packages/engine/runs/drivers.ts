@@ -1,10 +1,13 @@
 import type { Run, Task } from "../../core/record/run.ts";
 import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
+import type { Queue } from "../../core/reducer/queue.ts";
+import { admissible } from "../../core/reducer/queue.ts";
 import { messageOf } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest, randomId } from "../host/ids.ts";
 import type { Errand, Hop, Lane } from "../host/machine.ts";
 import type { Key } from "../host/ports.ts";
+import { readQueue, reminderKey } from "../store/queue.ts";
 
 /** An Express execution lasts five minutes, counted from a little before its first invocation. */
 const EXPRESS_LIFE_MS = 285_000;
@@ -37,21 +40,36 @@ async function start({ drivers, log }: Pick<Engine, "drivers" | "log">, hop: Hop
   }
 }
 
-export const startErrand = (engine: Engine, items: Key[], purpose?: string): Promise<void> =>
-  start(engine, { driver: randomId(), lane: "express", purpose, items: items.map(({ pk, sk }) => ({ pk, sk })) });
+export const startErrand = (engine: Engine, items: Key[], how?: Pick<Errand, "purpose" | "early">): Promise<void> =>
+  start(engine, { driver: randomId(), lane: "express", ...how, items: items.map(({ pk, sk }) => ({ pk, sk })) });
+
+/**
+ * Follows a commit that has joined a queue or left a place. Each side writes and then reads, so of a run that joins
+ * and one that leaves at the same moment, at least one sees that a waiter can go on.
+ */
+export async function moveQueueOn(engine: Engine, { name, places }: Queue): Promise<void> {
+  const state = await readQueue(engine.table, name).catch(() => undefined);
+  if (!state || admissible(places, state).length) await startErrand(engine, [reminderKey(name)], { early: true });
+}
 
 /**
  * Starts a driver for each task. A name that has been used stays taken, so it covers the version and the task, and
- * `occasion` where the same version may need a driver again.
+ * `occasion` where the same version may need a driver again. `host` is the engine that should run them, if it can.
  */
-export async function startDrivers(engine: Engine, run: Run, tasks: Task[], occasion = ""): Promise<void> {
+export async function startDrivers(
+  engine: Engine,
+  run: Run,
+  tasks: Task[],
+  occasion = "",
+  host?: string,
+): Promise<void> {
   const { tenant, runId, uid, version } = run;
   const now = engine.clock.now();
   const soon = tasks.filter((task) => waitFor(task, now) <= engine.drivers.maxWaitMs);
   await Promise.all(
     soon.map((task) => {
       const driver = digest(uid, version, task.id, occasion);
-      return start(engine, { tenant, runId, driver, lane: laneFor(task, now), hops: 0 });
+      return start(engine, { tenant, runId, driver, lane: laneFor(task, now), hops: 0, host });
     }),
   );
 }

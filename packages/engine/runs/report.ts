@@ -3,6 +3,9 @@ import { childrenInDoubt, openDoubts } from "../../core/record/doubts.ts";
 import type { Report } from "../../core/record/inputs.ts";
 import { isBusy, type Run } from "../../core/record/run.ts";
 import { tallyOf } from "../../core/record/tree-limits.ts";
+import type { CalledAgentResult } from "../../core/sessions/turn.ts";
+import { readTurn } from "../../core/turns/values.ts";
+import type { Json } from "../../core/values/json.ts";
 import type { Values } from "../../core/values/slots.ts";
 import type { Engine } from "../host/engine.ts";
 import { LogReader } from "../store/log.ts";
@@ -14,6 +17,14 @@ const REPORTED = { eachBytes: 256 * 1024, allBytes: 256 * 1024 };
 function doubtsOf(run: Run, values: Values): string[] | undefined {
   const open = openDoubts({ run, values });
   return open.length || run.abandoned || childrenInDoubt(run).length ? open : undefined;
+}
+
+function resultOf({ stop, turn }: Run, values: Values): Pick<Report, "output" | "artifacts"> {
+  const output = stop?.output && values.get(stop.output);
+  if (!turn || stop?.reason !== "completed") return { output };
+  const changes = readTurn(values, turn, "changes");
+  const result: CalledAgentResult = { output, changes };
+  return { output: result as Json, artifacts: Object.keys(changes.artifactDelta ?? {}).length };
 }
 
 /** Tells the parent how this run stands, and gives the parent. A parent ignores any report older than its last. */
@@ -34,7 +45,7 @@ export async function reportToParent(
       stopReason,
       usage,
       error: stop?.error,
-      output: stop?.output && values.get(stop.output),
+      ...resultOf(run, values),
       tally: tallyOf(run),
       acted: run.acted,
       approvals: pendingApprovals(values, run, REPORTED),

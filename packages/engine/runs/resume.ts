@@ -6,9 +6,9 @@ import { invalid, StepwellError } from "../../core/values/errors.ts";
 import { canonical } from "../../core/values/json.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest, randomId } from "../host/ids.ts";
-import { watchRun } from "../store/watch.ts";
 import { apply } from "./apply.ts";
 import { goneLeases, startDrivers } from "./drivers.ts";
+import { watchRun } from "./watch.ts";
 
 /** How long an answer waits for its run to stop again, as it does soon after the answer to another of its calls. */
 const STOPPING_MS = 15_000;

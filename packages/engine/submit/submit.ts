@@ -1,16 +1,17 @@
 import type { Run } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
+import type { TurnHook } from "../../core/record/turn.ts";
 import type { RunRequest } from "../../core/schema/request.ts";
+import type { Turn } from "../../core/sessions/turn.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { canonical, type JsonObject } from "../../core/values/json.ts";
 import { requireGrants } from "../admission/grants.ts";
 import { type Balance, balanceOf, loadBalance, stepPrice } from "../billing/balance.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest, randomId } from "../host/ids.ts";
-import type { Write } from "../host/ports.ts";
 import { createRun, type Found, findEarlier } from "../runs/create.ts";
 import { startDrivers } from "../runs/drivers.ts";
-import { loadRun } from "../store/records.ts";
+import { loadRun } from "../runs/records.ts";
 import { DEFAULT_TENANT } from "../tenants/tenants.ts";
 import { prepare } from "./prepare.ts";
 
@@ -24,10 +25,7 @@ export interface Submission {
   /** The sender cannot be told to try later or kept waiting, so no credit suspends the run and no MCP server is asked. */
   unattended?: boolean;
   /** Makes the run a turn in a session. */
-  session?: JsonObject;
-  live?: boolean;
-  /** Gives writes that are made with the run's first, or throws to refuse it. */
-  alongside?(runId: string): Promise<Write[]>;
+  turn?: { settings: Turn; hooks: TurnHook[]; live?: boolean };
 }
 
 /** For a repeat, `stored` is the earlier run, unless that has been deleted. */
@@ -42,7 +40,7 @@ export async function requireCredit({ table, host }: Engine, tenant: string): Pr
 }
 
 async function createUnlessRepeated(engine: Engine, submission: Submission): Promise<Submitted> {
-  const { tenant, request, keys = [], origin, traceparent, unattended } = submission;
+  const { tenant, request, keys = [], origin, traceparent, unattended, turn } = submission;
   const earlier = await findEarlier(engine, tenant, keys, request.runId);
   if (earlier) return { earlier };
 
@@ -56,13 +54,9 @@ async function createUnlessRepeated(engine: Engine, submission: Submission): Pro
   const runId = request.runId ?? `run_${randomId()}`;
   const requestHash = keys.length || request.runId ? digest(canonical(request)) : undefined;
   const start = { tenant, runId, requestHash, variables, budget, stepMicroUsd, prepaid: balance !== undefined };
-  return createRun(
-    engine,
-    start,
-    { ...settings, origin, traceparent, confidential, session: submission.session, live: submission.live },
-    keys,
-    submission.alongside,
-  );
+  const session = turn?.settings as JsonObject | undefined;
+  const all = { ...settings, origin, traceparent, confidential, session, live: turn?.live };
+  return createRun(engine, { ...start, hooks: turn?.hooks }, all, keys);
 }
 
 /** A run that is stored will be driven to a stop. A refusal stores nothing. */

@@ -1,16 +1,21 @@
+import type { Launch } from "../../core/record/children.ts";
 import { childRunId, manifestOf } from "../../core/record/children.ts";
 import type { Order } from "../../core/record/inputs.ts";
 import type { Child } from "../../core/record/run.ts";
 import { treeTally } from "../../core/record/tree-limits.ts";
 import { bindInputs, withGoal } from "../../core/schema/bind.ts";
 import type { Settings } from "../../core/schema/program.ts";
+import type { Turn } from "../../core/sessions/turn.ts";
+import { agentToolOf, turnOf } from "../../core/sessions/turn.ts";
+import { unstoredState } from "../../core/turns/values.ts";
 import { invalid } from "../../core/values/errors.ts";
+import type { JsonObject } from "../../core/values/json.ts";
 import type { Engine } from "../host/engine.ts";
 import { failOnFault, send } from "../runs/apply.ts";
 import type { Assignment, Performer } from "../runs/assignment.ts";
 import { createRun } from "../runs/create.ts";
+import { loadRun, type RunKey } from "../runs/records.ts";
 import { reportToParent } from "../runs/report.ts";
-import { loadRun, type RunKey } from "../store/records.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
 
 /** Chores are retried without end, so a parent would wait for ever on a message that can never get through. */
@@ -23,14 +28,32 @@ const orFail = <T>(engine: Engine, parent: RunKey, message: Promise<T>): Promise
 export const report: Performer<"report"> = async ({ engine, run, log }) => {
   const { runId = "", uid } = run.parent ?? {};
   await orFail(engine, { tenant: run.tenant, runId, uid }, reportToParent(engine, run, log));
-  return { type: "told", mark: run.version };
+  return { type: "done", upTo: run.version };
 };
 
-async function startChild(
-  { engine, run, plan, log }: Assignment<"direct">,
-  child: Child,
-  order: Order,
-): Promise<boolean> {
+/** An agent that a turn calls as a tool is a turn too, on the same session, with events of its own. */
+async function calledTurn(
+  { run: { turn }, plan, log }: Assignment<"direct">,
+  launch: Launch,
+): Promise<Turn | undefined> {
+  const called = "agent" in launch && agentToolOf(plan, launch.agent);
+  if (!turn || !called) return undefined;
+  const caller = turnOf(plan);
+  const { key, home, plugins, runConfig } = caller;
+  const inherited = await log.read((values) => unstoredState(values, turn, caller));
+  return {
+    key,
+    home,
+    plugins,
+    runConfig,
+    agent: called.agent,
+    message: { role: "user", parts: [{ text: launch.goal }] },
+    inherited,
+  };
+}
+
+async function startChild(assignment: Assignment<"direct">, child: Child, order: Order): Promise<boolean> {
+  const { engine, run, plan, log } = assignment;
   const launch = await log.read((values) => values.get(child.launch));
   const manifest = withGoal(manifestOf(plan, launch), launch);
   const bound = bindInputs(manifest, launch);
@@ -44,6 +67,7 @@ async function startChild(
     compaction: bound.compaction,
     forbiddenTools: [...forbiddenTools, ...((caller?.type === "prompt" && caller.contract?.forbiddenTools) || [])],
     timeoutMs: plan.settings.timeoutMs,
+    session: (await calledTurn(assignment, launch)) as JsonObject | undefined,
   };
   const { tenant, runId, uid, agent, bill, parent: above } = run;
   const root = above?.root ?? { runId, uid, agent };
@@ -67,7 +91,7 @@ async function startChild(
 export const directChild: Performer<"direct"> = async (assignment) => {
   const { engine, run, log, task } = assignment;
   const child = run.children.find(({ id }) => id === task.job.child);
-  if (!child) return { type: "told", mark: 0 };
+  if (!child) return { type: "done" };
   const { resolution, ...directive } = child.directive;
   const order = {
     ...directive,
@@ -77,5 +101,5 @@ export const directChild: Performer<"direct"> = async (assignment) => {
   const created =
     !(await loadRun(engine.table, key)) && (await orFail(engine, run, startChild(assignment, child, order)));
   if (!created) await orFail(engine, run, send(engine, key, { type: "direct", order }));
-  return { type: "told", mark: order.serial };
+  return { type: "done", upTo: order.serial };
 };

@@ -92,5 +92,5 @@ export const exportTrace: Performer<"trace"> = async (assignment) => {
     });
     throw error;
   }
-  return { type: "told", mark: 0 };
+  return { type: "done" };
 };

@@ -6,7 +6,7 @@ import type { JsonObject } from "../../core/values/json.ts";
 import type { Slot } from "../../core/values/slots.ts";
 import type { Usage } from "../../core/values/usage.ts";
 import type { Engine } from "../host/engine.ts";
-import { eventsAfter, type PlacedEvent } from "../runs/views/events.ts";
+import { eventsAfter, type PlacedEvent } from "../store/events.ts";
 import { attemptName } from "./ids.ts";
 
 /** `id` and `parent` are names, from which span ids are derived. `content` is exported only where the config asks. */

@@ -11,7 +11,7 @@ import type { Tool } from "../host/tool.ts";
 import { type Connection, openConnection } from "./mcp-connection.ts";
 
 /** A manifest chooses the alias, so the host's policy must also be matched against `hostName`, which is `ref__tool`. */
-export type ConnectionTool = Tool & { hostName: string };
+export type ConnectionTool = Tool & { hostName: string; serverName: string };
 
 const LISTING_TTL_MS = 60_000;
 
@@ -47,6 +47,7 @@ export async function connectionTools(host: Host, use: ConnectionUse, tenant: st
     .map((tool) => ({
       name: safeName(`${use.alias ?? use.ref}__${tool.name}`),
       hostName: safeName(`${use.ref}__${tool.name}`),
+      serverName: tool.name,
       description: tool.description ?? tool.title ?? tool.name,
       input: tool.inputSchema as JsonObject,
       // The server's own hints are claims by a stranger, and decide nothing.
@@ -69,7 +70,7 @@ function offered(config: ConnectionConfig, use: ConnectionUse): (tool: string) =
 }
 
 /** Models take up to 64 letters, digits, _ and -. The hash keeps names apart that would otherwise become one. */
-function safeName(name: string): string {
+export function safeName(name: string): string {
   if (/^[\w-]{1,64}$/.test(name)) return name;
   return `${name.replace(/[^\w-]/g, "_").slice(0, 55)}_${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
 }

@@ -134,9 +134,9 @@ export async function vetCalls(
     }
     if (!callable || !parsed)
       return proposal(refuse("TOOL_NOT_FOUND", `Unknown tool "${name}". ${suggest(name, [...catalog.keys()])}`));
-    if (index >= LIMITS.toolCallsPerTurn)
+    if (index >= LIMITS.toolCallsPerReply)
       return proposal(
-        refuse("TOO_MANY_TOOL_CALLS", `One reply may make ${LIMITS.toolCallsPerTurn} calls. Make this one later.`),
+        refuse("TOO_MANY_TOOL_CALLS", `One reply may make ${LIMITS.toolCallsPerReply} calls. Make this one later.`),
       );
     if ("problem" in parsed) {
       const cause = fields.length && problem !== undefined ? "they are not a JSON object" : parsed.problem;

@@ -3,7 +3,7 @@ import type * as z from "zod";
 import { type Bounds, checkShape, parseDocument } from "../../core/schema/parse.ts";
 import { formatPath, type Issue, messageOf, StepwellError } from "../../core/values/errors.ts";
 import { parseAnswer } from "../../core/values/json.ts";
-import { checkFlood, checkTree, explainSyntax, type Slip } from "./syntax.ts";
+import { checkFlood, checkTree, explainSyntax, type Mistake } from "./syntax.ts";
 import { readText, shortPath } from "./text.ts";
 
 /** A YAML or JSON file, and the way back from a field to the line that it was written on. */
@@ -42,7 +42,7 @@ function parseText(file: string, text: string): Source {
   const isJson = /\.json$/i.test(file);
   const lines = new LineCounter();
   const lineAt = (offset: number): number => Math.max(1, lines.linePos(offset).line);
-  const refuse = ({ offset, message }: Slip): StepwellError =>
+  const refuse = ({ offset, message }: Mistake): StepwellError =>
     located("FILE_INVALID", [{ file, line: lineAt(offset), path: [], message }]);
 
   const flood = checkFlood(text);
@@ -57,8 +57,8 @@ function parseText(file: string, text: string): Source {
     uniqueKeys: false,
   });
   const complaint = tree.errors[0] ?? tree.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
-  const slip = complaint ? explainSyntax(complaint, text, isJson) : checkTree(tree.contents);
-  if (slip) throw refuse(slip);
+  const mistake = complaint ? explainSyntax(complaint, text, isJson) : checkTree(tree.contents);
+  if (mistake) throw refuse(mistake);
   try {
     return { file, value: tree.toJS({ maxAliasCount: -1 }), lineOf: (path) => lineAt(offsetOf(tree, path)) };
   } catch (error) {

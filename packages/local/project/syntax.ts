@@ -2,7 +2,7 @@ import { CST, type ErrorCode, isAlias, isCollection, isNode, isPair, isScalar, L
 import { LIMITS } from "../../core/values/limits.ts";
 
 /** Something wrong with a file's text, at a character offset. */
-export type Slip = { offset: number; message: string };
+export type Mistake = { offset: number; message: string };
 
 const QUOTE_TEMPLATE = 'YAML reads a value that starts with {{ as a mapping. Put it in quotes: "{{ name }}"';
 const QUOTE_BANG = 'YAML reads a value that starts with ! as a tag. Put it in quotes: "!done"';
@@ -21,10 +21,10 @@ const FIXES: Partial<Record<ErrorCode, string>> = {
 };
 
 /** The parser's complaint, in terms of what the author probably did. */
-export function explainSyntax(error: YAMLError, text: string, isJson: boolean): Slip {
+export function explainSyntax(error: YAMLError, text: string, isJson: boolean): Mistake {
   const [offset] = error.pos;
   const line = text.slice(text.lastIndexOf("\n", offset - 1) + 1).split("\n", 1)[0] ?? "";
-  const say = (message: string): Slip => ({ offset, message });
+  const say = (message: string): Mistake => ({ offset, message });
   if (line.startsWith("```")) return say("This is a Markdown fence. Remove it, and the one at the end");
   if (/(^ *|[:-])[\u00a0\u3000]/.test(line))
     return say("This line has a no-break or wide space. Retype it with plain spaces");
@@ -41,7 +41,7 @@ const TOO_MANY_NODES = `The document has more than the limit of ${manifestNodes}
 const VALUES = ["scalar", "single-quoted-scalar", "double-quoted-scalar", "alias", "flow-map-start", "flow-seq-start"];
 
 /** Refuses a flood of nodes for the price of lexing its start, which is far below that of building its tree. */
-export function checkFlood(text: string): Slip | undefined {
+export function checkFlood(text: string): Mistake | undefined {
   if (text.length < manifestNodes) return undefined;
   let [values, depth] = [0, 0];
   for (const lexeme of new Lexer().lex(text)) {
@@ -61,15 +61,15 @@ const MAX_ALIASES = 10_000;
  * Finds what YAML allows but no author means, and weighs the tree as if its aliases were written out. Each node is
  * visited once, so an alias bomb is refused at the cost of its source.
  */
-export function checkTree(root: unknown): Slip | undefined {
+export function checkTree(root: unknown): Mistake | undefined {
   type Weight = { nodes: number; characters: number };
   const total: Weight = { nodes: 0, characters: 0 };
   const anchors = new Map<string, Weight>();
   let aliases = 0;
 
-  const visit = (node: unknown, depth: number): Slip | undefined => {
+  const visit = (node: unknown, depth: number): Mistake | undefined => {
     if (!isNode(node)) return undefined;
-    const say = (message: string, at: unknown = node): Slip => ({
+    const say = (message: string, at: unknown = node): Mistake => ({
       offset: (isNode(at) && at.range?.[0]) || 0,
       message,
     });
@@ -106,8 +106,8 @@ export function checkTree(root: unknown): Slip | undefined {
         keys.add(key);
         total.characters += key.length;
       }
-      const slip = visit(isPair(item) ? item.value : item, depth + 1);
-      if (slip) return slip;
+      const mistake = visit(isPair(item) ? item.value : item, depth + 1);
+      if (mistake) return mistake;
     }
     if (node.anchor) {
       anchors.set(node.anchor, { nodes: total.nodes - before.nodes, characters: total.characters - before.characters });

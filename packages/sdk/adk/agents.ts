@@ -1,8 +1,8 @@
+import type { Content } from "../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { UserFunction } from "../../engine/host/host.ts";
 import type { Context } from "../../engine/sessions/agents/context.ts";
 import type { Answer } from "../../engine/sessions/agents/plugin.ts";
-import type { Content } from "../../engine/sessions/store/event.ts";
 import { refuseOthers } from "../engines/options.ts";
 import { BaseNode, type NodeConfig, type Outline } from "./node.ts";
 

@@ -1,11 +1,11 @@
+import type { Part } from "../../core/sessions/event-schema.ts";
+import type { SessionKey } from "../../core/sessions/turn.ts";
 import type {
   ArtifactKey,
   ArtifactVersion,
   LoadArtifactRequest,
   SaveArtifactRequest,
 } from "../../engine/sessions/store/artifacts.ts";
-import type { Part } from "../../engine/sessions/store/event.ts";
-import type { SessionKey } from "../../engine/sessions/store/keys.ts";
 import { route } from "../engines/api.ts";
 import { Service, sessionPath, unlessMissing } from "./service.ts";
 

@@ -1,5 +1,5 @@
+import type { Fields } from "../../core/sessions/event-schema.ts";
 import { type AuthConfig, type Context, credentialIn } from "../../engine/sessions/agents/context.ts";
-import type { Values } from "../../engine/sessions/store/event.ts";
 import type { UserKey } from "../../engine/sessions/store/keys.ts";
 import { route } from "../engines/api.ts";
 import { Service } from "./service.ts";
@@ -14,7 +14,7 @@ export class CredentialService extends Service {
     await this.write("PUT", pathOf(config, owner), { credential: credentialIn(config) });
   }
 
-  loadCredential(config: AuthConfig, context: Context): Promise<Values | undefined> {
+  loadCredential(config: AuthConfig, context: Context): Promise<Fields | undefined> {
     return context.loadCredential(config);
   }
 

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
+import type { Content } from "../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { LiveBlob, LiveRequest as WireRequest } from "../../engine/live/socket/protocol.ts";
-import type { Content } from "../../engine/sessions/store/event.ts";
 
 export type LiveRequest = Pick<WireRequest, "content" | "blob" | "activityStart" | "activityEnd" | "close">;
 

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
+import type { Event } from "../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Link } from "../../engine/live/socket/link.ts";
 import type { LiveConfig, ServerMessage } from "../../engine/live/socket/protocol.ts";
-import type { Event } from "../../engine/sessions/store/event.ts";
 import type { TurnRequest } from "../../engine/sessions/turns/turn-request.ts";
 import type { Api } from "../engines/api.ts";
 import { refuseOthers } from "../engines/options.ts";

@@ -1,17 +1,48 @@
 import type { ModelReference } from "../../core/schema/fields.ts";
+import { type GenerateContentConfig, generateContentConfig } from "../../core/sessions/agent-schema.ts";
+import type { Fields, LlmResponse } from "../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Tool } from "../../engine/host/tool.ts";
-import { type GenerateContentConfig, generateContentConfig } from "../../engine/sessions/agents/agent.ts";
 import type { Context } from "../../engine/sessions/agents/context.ts";
 import type { LlmRequest, ToolInfo } from "../../engine/sessions/agents/plugin.ts";
-import type { LlmResponse, Values } from "../../engine/sessions/store/event.ts";
 import { refuseOthers } from "../engines/options.ts";
 import { type AgentConfig, asOne, BaseAgent, type Callbacks } from "./agents.ts";
 import type { Outline } from "./node.ts";
-import { type Schema, toJsonSchema } from "./schema.ts";
+import { BaseNode } from "./node.ts";
+import { type Schema, toJsonSchema } from "./tools/schema.ts";
+import { type BaseToolset, isToolset } from "./tools/toolsets.ts";
 
 /** Text is a template. What a function returns is used as it is. */
 export type Instruction = string | ((context: Context) => string | Promise<string>);
+
+export interface AgentToolConfig {
+  agent: BaseNode;
+  /** Makes its answer the caller's own, with no further model call. */
+  skipSummarization?: boolean;
+}
+
+/** An agent that a model may call with a request. It shares the session's state and files, and not its events. */
+export class AgentTool {
+  readonly agent: BaseNode;
+  readonly skipSummarization: boolean | undefined;
+
+  constructor(config: AgentToolConfig) {
+    refuseOthers("AgentTool", config, ["agent", "skipSummarization"]);
+    if (!(config?.agent instanceof BaseNode))
+      throw new StepwellError("invalid", "TOOL_INVALID", "Give an AgentTool an agent: new AgentTool({ agent }).");
+    this.agent = config.agent;
+    this.skipSummarization = config.skipSummarization;
+  }
+
+  get name(): string {
+    return this.agent.name;
+  }
+}
+
+/** A name stands for a tool of the engine's module. */
+export type ToolUnion = Tool | AgentTool | BaseToolset | string;
+
+const isTool = (given: ToolUnion): given is Tool => typeof (given as Tool | undefined)?.execute === "function";
 
 export interface LlmAgentConfig extends AgentConfig {
   /** That of the nearest agent above by default. */
@@ -19,8 +50,7 @@ export interface LlmAgentConfig extends AgentConfig {
   instruction?: Instruction;
   /** On the root agent, it goes to every agent in the tree. */
   globalInstruction?: Instruction;
-  /** A name stands for a tool of the engine's module. */
-  tools?: (Tool | string)[];
+  tools?: ToolUnion[];
   generateContentConfig?: GenerateContentConfig;
   includeContents?: "default" | "none";
   outputSchema?: Schema;
@@ -29,8 +59,8 @@ export interface LlmAgentConfig extends AgentConfig {
   disallowTransferToPeers?: boolean;
   beforeModelCallback?: Callbacks<{ context: Context; request: LlmRequest }, LlmResponse>;
   afterModelCallback?: Callbacks<{ context: Context; response: LlmResponse }, LlmResponse>;
-  beforeToolCallback?: Callbacks<{ tool: ToolInfo; args: Values; context: Context }, Values>;
-  afterToolCallback?: Callbacks<{ tool: ToolInfo; args: Values; context: Context; response: Values }, Values>;
+  beforeToolCallback?: Callbacks<{ tool: ToolInfo; args: Fields; context: Context }, Fields>;
+  afterToolCallback?: Callbacks<{ tool: ToolInfo; args: Fields; context: Context; response: Fields }, Fields>;
 }
 
 const OPTIONS = [
@@ -54,17 +84,32 @@ const text = (given: Instruction | undefined): string | undefined => (typeof giv
 const code = (given: Instruction | undefined) => (typeof given === "function" ? given : undefined);
 
 export class LlmAgent extends BaseAgent<LlmAgentConfig> {
-  readonly tools: (Tool | string)[];
+  readonly tools: ToolUnion[];
+  readonly #code: Outline["code"];
 
   constructor(config: LlmAgentConfig) {
     super(config, OPTIONS);
     refuseOthers("generateContentConfig", config.generateContentConfig, Object.keys(generateContentConfig.shape));
     this.tools = [...(config.tools ?? [])];
-    const stray = this.tools.findIndex((tool) => typeof tool !== "string" && typeof tool?.execute !== "function");
+    const stray = this.tools.findIndex(
+      (tool) => !(typeof tool === "string" || isTool(tool) || isToolset(tool) || tool instanceof AgentTool),
+    );
     if (stray >= 0) {
-      const message = `tools[${stray}] of "${this.name}" is not a tool. Use a FunctionTool; list agents in subAgents.`;
+      const message = `tools[${stray}] of "${this.name}" is not a tool. Use a FunctionTool, a toolset, or an AgentTool for an agent.`;
       throw new StepwellError("invalid", "TOOL_INVALID", message);
     }
+    const toolsets = this.tools.filter(isToolset);
+    const toolsFor = async (context: Context): Promise<Tool[]> =>
+      (await Promise.all(toolsets.map((toolset) => toolset.getTools(context)))).flat();
+    this.#code = {
+      instruction: code(config.instruction),
+      globalInstruction: code(config.globalInstruction),
+      toolsets: toolsets.length ? toolsFor : undefined,
+      beforeModelCallback: asOne(config.beforeModelCallback),
+      afterModelCallback: asOne(config.afterModelCallback),
+      beforeToolCallback: asOne(config.beforeToolCallback),
+      afterToolCallback: asOne(config.afterToolCallback),
+    };
   }
 
   get model(): ModelReference | undefined {
@@ -84,7 +129,7 @@ export class LlmAgent extends BaseAgent<LlmAgentConfig> {
         model: config.model,
         instruction: text(config.instruction),
         globalInstruction: text(config.globalInstruction),
-        tools: this.tools.map((tool) => (typeof tool === "string" ? tool : tool.name)),
+        tools: this.tools.flatMap((tool) => (typeof tool === "string" ? tool : isTool(tool) ? tool.name : [])),
         generateContentConfig: config.generateContentConfig,
         includeContents: config.includeContents,
         outputSchema: config.outputSchema && toJsonSchema(config.outputSchema),
@@ -92,15 +137,9 @@ export class LlmAgent extends BaseAgent<LlmAgentConfig> {
         disallowTransferToParent: config.disallowTransferToParent,
         disallowTransferToPeers: config.disallowTransferToPeers,
       },
-      {
-        instruction: code(config.instruction),
-        globalInstruction: code(config.globalInstruction),
-        beforeModelCallback: asOne(config.beforeModelCallback),
-        afterModelCallback: asOne(config.afterModelCallback),
-        beforeToolCallback: asOne(config.beforeToolCallback),
-        afterToolCallback: asOne(config.afterToolCallback),
-      },
+      this.#code,
     );
-    return { ...outline, tools: this.tools.filter((tool) => typeof tool !== "string") };
+    const agentTools = this.tools.filter((tool) => tool instanceof AgentTool);
+    return { ...outline, tools: this.tools.filter(isTool), agentTools, toolsets: this.tools.filter(isToolset) };
   }
 }

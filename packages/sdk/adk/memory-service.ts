@@ -1,6 +1,6 @@
+import { stringifyContent } from "../../core/sessions/events.ts";
+import type { SessionKey } from "../../core/sessions/turn.ts";
 import type { SearchMemoryRequest, SearchMemoryResponse } from "../../engine/sessions/memory/memory.ts";
-import { stringifyContent } from "../../engine/sessions/store/event.ts";
-import type { SessionKey } from "../../engine/sessions/store/keys.ts";
 import type { Session } from "../../engine/sessions/store/sessions.ts";
 import { route } from "../engines/api.ts";
 import { Service, sessionPath } from "./service.ts";

@@ -1,8 +1,9 @@
 import { parseDocument } from "../../core/schema/parse.ts";
+import { type AgentSpec, agentName, type CodePart } from "../../core/sessions/agent-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { UserFunction } from "../../engine/host/host.ts";
 import type { Tool } from "../../engine/host/tool.ts";
-import { type AgentSpec, agentName, type CodePart } from "../../engine/sessions/agents/agent.ts";
+import type { BaseToolset } from "./tools/toolsets.ts";
 
 export interface NodeConfig {
   name: string;
@@ -14,6 +15,8 @@ export interface Outline {
   spec: AgentSpec;
   code?: Partial<Record<CodePart, UserFunction | undefined>>;
   tools?: Tool[];
+  toolsets?: BaseToolset[];
+  agentTools?: { agent: BaseNode; skipSummarization?: boolean }[];
   children?: BaseNode[];
 }
 
@@ -44,13 +47,18 @@ export function addNamed<T extends { name: string }>(list: T[], item: T, kind: s
   }
 }
 
+export function toolsetsIn(node: BaseNode): BaseToolset[] {
+  const { toolsets = [], agentTools = [], children = [] } = node.outline();
+  return [...toolsets, ...[...children, ...agentTools.map(({ agent }) => agent)].flatMap(toolsetsIn)];
+}
+
 /** Gives the tree as data, and gathers its code into `code`. */
 export function describeTree(node: BaseNode, code: Code): AgentSpec {
   if ("runAsyncImpl" in node || typeof node.outline !== "function") {
     const message = `"${node.name}" runs its own code, which cannot be checkpointed. Write it as a Workflow of function nodes.`;
     throw new StepwellError("invalid", "AGENT_UNSUPPORTED", message);
   }
-  const { spec, code: parts = {}, tools = [], children } = node.outline();
+  const { spec, code: parts = {}, tools = [], agentTools, children } = node.outline();
   for (const tool of tools) addNamed(code.tools, tool, "tool");
   const functions = (Object.keys(parts) as CodePart[]).filter((part) => parts[part]);
   for (const part of functions) code.functions[`${node.name}.${part}`] = parts[part] as UserFunction;
@@ -58,6 +66,12 @@ export function describeTree(node: BaseNode, code: Code): AgentSpec {
     ...spec,
     ...(node.description && { description: node.description }),
     ...(functions.length && { functions }),
+    ...(agentTools?.length && {
+      agentTools: agentTools.map(({ agent, skipSummarization }) => ({
+        agent: describeTree(agent, code),
+        skipSummarization,
+      })),
+    }),
     ...(children?.length && { subAgents: children.map((child) => describeTree(child, code)) }),
   };
 }

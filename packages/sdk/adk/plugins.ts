@@ -1,6 +1,6 @@
+import type { Fields } from "../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { DOES_NOTHING, type Hooks, type Plugin, type ToolInfo } from "../../engine/sessions/agents/plugin.ts";
-import type { Values } from "../../engine/sessions/store/event.ts";
 
 type Given<Hook extends keyof Hooks> = Parameters<Hooks[Hook]>[0];
 type Gives<Hook extends keyof Hooks> = ReturnType<Hooks[Hook]>;
@@ -80,7 +80,7 @@ export const PolicyOutcome = { ALLOW: "ALLOW", DENY: "DENY", CONFIRM: "CONFIRM" 
 
 type Verdict = { outcome: string; reason?: string };
 export interface BasePolicyEngine {
-  evaluate(call: { tool: ToolInfo; toolArgs: Values }): Verdict | Promise<Verdict>;
+  evaluate(call: { tool: ToolInfo; toolArgs: Fields }): Verdict | Promise<Verdict>;
 }
 
 /** Asks a policy written in code about each tool call. Any outcome but ALLOW or CONFIRM denies it. */
@@ -96,7 +96,7 @@ export class SecurityPlugin extends BasePlugin {
     tool,
     toolArgs,
     toolContext,
-  }: Given<"beforeToolCallback">): Promise<Values | undefined> {
+  }: Given<"beforeToolCallback">): Promise<Fields | undefined> {
     if (!this.#policy) return undefined;
     const { outcome, reason } = await this.#policy.evaluate({ tool, toolArgs });
     if (outcome === PolicyOutcome.ALLOW) return undefined;

@@ -1,7 +1,7 @@
+import type { AgentSpec } from "../../core/sessions/agent-schema.ts";
+import type { Content, Event, Fields } from "../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
-import type { AgentSpec } from "../../engine/sessions/agents/agent.ts";
 import type { Plugin } from "../../engine/sessions/agents/plugin.ts";
-import type { Content, Event, Values } from "../../engine/sessions/store/event.ts";
 import type { RunConfig, TurnRequest } from "../../engine/sessions/turns/turn-request.ts";
 import type { ApiEngine } from "../engines/api-engine.ts";
 import { InProcessExecutionEngine, type InProcessOptions } from "../engines/in-process.ts";
@@ -12,7 +12,7 @@ import { ArtifactService } from "./artifact-service.ts";
 import { CredentialService } from "./credential-service.ts";
 import { type RunLiveRequest, runLive } from "./live.ts";
 import { MemoryService } from "./memory-service.ts";
-import { addNamed, BaseNode, type Code, describeTree } from "./node.ts";
+import { addNamed, BaseNode, type Code, describeTree, toolsetsIn } from "./node.ts";
 import { PluginManager } from "./plugins.ts";
 import { type Home, homeInMemory, homeOf, moved, sessionPath, settle } from "./service.ts";
 import { InMemorySessionService, SessionService } from "./session-service.ts";
@@ -44,10 +44,10 @@ export interface RunnerOptions extends InMemoryRunnerOptions {
 export interface RunRequest {
   userId: string;
   newMessage: Content;
-  stateDelta?: Values;
+  stateDelta?: Fields;
   runConfig?: RunConfig;
   abortSignal?: AbortSignal;
-  customMetadata?: Values;
+  customMetadata?: Fields;
 }
 
 const REQUEST = ["userId", "newMessage", "stateDelta", "runConfig", "abortSignal", "customMetadata"];
@@ -148,9 +148,11 @@ export class Runner {
     yield* runLive(this.engine.api, { appName: this.appName, ...this.root }, request);
   }
 
-  /** Closes the engine, if the runner made it. An idle runner keeps no process alive even without this. */
+  /** Closes the engine, if the runner made it, and the agents' toolsets. An idle runner keeps no process alive even without this. */
   async close(): Promise<void> {
     await this.#ownEngine?.close();
+    for (const toolset of new Set(this.agent instanceof BaseNode ? toolsetsIn(this.agent) : []))
+      await toolset.close?.();
   }
 
   #start(sessionId: string, request: RunRequest): Promise<StartedTurn> {

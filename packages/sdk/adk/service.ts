@@ -1,6 +1,7 @@
 import { parseDocument } from "../../core/schema/parse.ts";
+import type { SessionKey } from "../../core/sessions/turn.ts";
 import { StepwellError } from "../../core/values/errors.ts";
-import { type SessionKey, sessionKey } from "../../engine/sessions/store/keys.ts";
+import { sessionKey } from "../../engine/sessions/store/keys.ts";
 import type { Store } from "../../local/store.ts";
 import { type Api, route } from "../engines/api.ts";
 import type { ApiEngine } from "../engines/api-engine.ts";

@@ -1,7 +1,7 @@
+import type { Event } from "../../core/sessions/event-schema.ts";
+import type { SessionKey } from "../../core/sessions/turn.ts";
 import { StepwellError } from "../../core/values/errors.ts";
-import type { Event } from "../../engine/sessions/store/event.ts";
 import type { HistoryPage } from "../../engine/sessions/store/history.ts";
-import type { SessionKey } from "../../engine/sessions/store/keys.ts";
 import {
   type CreateSessionRequest,
   type GetSessionRequest,

@@ -1,7 +1,9 @@
+import type { AgentSpec } from "../../core/sessions/agent-schema.ts";
+import { branchOf, placeAll } from "../../core/sessions/agent-tree.ts";
+import type { Event } from "../../core/sessions/event-schema.ts";
 import { parseCursor } from "../../core/values/cursor.ts";
 import type { RunEvent, RunView } from "../../engine/runs/views/shapes.ts";
-import { type AgentSpec, branchOf, placeAll } from "../../engine/sessions/agents/agent.ts";
-import { createEvent, type Event } from "../../engine/sessions/store/event.ts";
+import { createEvent } from "../../engine/sessions/store/drafts.ts";
 import { route } from "../engines/api.ts";
 import type { ApiEngine } from "../engines/api-engine.ts";
 

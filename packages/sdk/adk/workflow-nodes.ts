@@ -10,6 +10,8 @@ export type NodeHandler<Input = any> = (context: Context, input: Input) => unkno
 
 export interface FunctionNodeConfig {
   description?: string;
+  /** "idempotent" by default: after a crash it runs again. An "irreversible" node runs at most once. */
+  effect?: "idempotent" | "irreversible";
   /** Seconds. */
   timeout?: number;
   /** Delays are in seconds, and double. */
@@ -24,18 +26,18 @@ export class FunctionNode<Input = unknown> extends BaseNode {
 
   constructor(name: string, handler: NodeHandler<Input>, config: FunctionNodeConfig = {}) {
     super({ name, description: config.description });
-    refuseOthers(`The node "${name}"`, config, ["description", "timeout", "retryConfig"]);
+    refuseOthers(`The node "${name}"`, config, ["description", "effect", "timeout", "retryConfig"]);
     refuseOthers("retryConfig", config.retryConfig, ["maxAttempts", "initialDelay", "maxDelay"]);
     this.#handler = handler;
     this.#config = config;
   }
 
   outline(): Outline {
-    const { timeout, retryConfig } = this.#config;
+    const { effect, timeout, retryConfig } = this.#config;
     const { maxAttempts = 5, initialDelay = 1, maxDelay = 60 } = retryConfig ?? {};
     const retry = retryConfig && { maxAttempts, initialDelayMs: ms(initialDelay), maxDelayMs: ms(maxDelay) };
     const timeoutMs = timeout === undefined ? undefined : ms(timeout);
-    return { spec: { type: "function", name: this.name, timeoutMs, retry }, code: { run: this.#handler } };
+    return { spec: { type: "function", name: this.name, effect, timeoutMs, retry }, code: { run: this.#handler } };
   }
 }
 

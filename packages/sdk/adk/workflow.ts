@@ -1,5 +1,5 @@
+import type { WorkflowSpec } from "../../core/sessions/agent-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
-import type { WorkflowSpec } from "../../engine/sessions/agents/agent.ts";
 import { refuseOthers } from "../engines/options.ts";
 import { addNamed, BaseNode, type NodeConfig, type Outline } from "./node.ts";
 import { type NodeLike, node } from "./workflow-nodes.ts";

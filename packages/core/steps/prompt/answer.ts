@@ -1,12 +1,13 @@
+import type { PromptState } from "../../record/frames.ts";
 import type { ModelResult } from "../../record/results.ts";
 import type { Stop } from "../../record/run.ts";
 import { done, failed, type Progress } from "../../record/step.ts";
 import { failure } from "../../values/errors.ts";
 import { DEFAULTS } from "../../values/limits.ts";
 import { ask } from "./ask.ts";
-import { beginTurn, pollTurn } from "./calls.ts";
+import { beginRound, pollRound } from "./calls.ts";
 import { overspent } from "./contract.ts";
-import { type PromptAt, type PromptState, write } from "./state.ts";
+import { type PromptAt, write } from "./state.ts";
 
 /** A step that sets maxSteps has chosen its own bound, so the default cap on tool calls gives way to it. */
 const maxToolCalls = ({ change, node }: PromptAt): number =>
@@ -50,8 +51,8 @@ function finalize(at: PromptAt, state: PromptState): void {
 export function pollAnswer(at: PromptAt, state: PromptState): Progress {
   const { pass } = state;
   for (;;) {
-    const interrupted = state.turn && pollTurn(at, state, state.turn);
-    if (interrupted || state.turn) return interrupted;
+    const interrupted = state.round && pollRound(at, state, state.round);
+    if (interrupted || state.round) return interrupted;
     const { ending } = state;
     delete state.ending;
     if (ending) return done(ending);
@@ -69,7 +70,7 @@ export function pollAnswer(at: PromptAt, state: PromptState): Progress {
     const stop = stopFor(at, state, reply);
     const room = maxToolCalls(at) - (pass.toolCalls ?? 0);
     pass.toolCalls = (pass.toolCalls ?? 0) + reply.calls.length;
-    beginTurn(at, state, reply.calls, (index) => {
+    beginRound(at, state, reply.calls, (index) => {
       if (stop) return failure("TOOL_NOT_RUN", `The call was not run, because the step stopped (${stop.error?.code}).`);
       return index < room
         ? undefined

@@ -1,3 +1,4 @@
+import type { PromptState } from "../../record/frames.ts";
 import type { ModelResult } from "../../record/results.ts";
 import type { ModelJob, Stop } from "../../record/run.ts";
 import { failed } from "../../record/step.ts";
@@ -5,7 +6,7 @@ import { addWork, takeResult } from "../../record/tasks.ts";
 import { modelOf } from "../../schema/models.ts";
 import { type Failure, failure } from "../../values/errors.ts";
 import { DEFAULTS } from "../../values/limits.ts";
-import { type PromptAt, type PromptState, spend, write } from "./state.ts";
+import { type PromptAt, spend, write } from "./state.ts";
 
 type Stage = ModelJob["stage"];
 

@@ -2,17 +2,22 @@ import { requestApproval, takeDecision } from "../../record/approvals.ts";
 import { dismiss, pollChild, startChild } from "../../record/children.ts";
 import { stopInDoubt } from "../../record/doubts.ts";
 import type { OfCall } from "../../record/events.ts";
+import type { CallState, PromptState, Round } from "../../record/frames.ts";
 import type { ApprovalNeed, Question } from "../../record/inputs.ts";
 import type { Call, WorkResult } from "../../record/results.ts";
+import type { Work } from "../../record/run.ts";
 import { type Decision, isOwnFault, type Stop } from "../../record/run.ts";
 import type { At } from "../../record/step.ts";
 import { addWork, takeResult } from "../../record/tasks.ts";
 import { hasRoom } from "../../record/tree-limits.ts";
+import type { CalledAgentResult } from "../../sessions/turn.ts";
+import { agentToolOf } from "../../sessions/turn.ts";
 import { type Failure, failure } from "../../values/errors.ts";
 import { asText, type Json, type JsonObject } from "../../values/json.ts";
+import { DEFAULTS } from "../../values/limits.ts";
 import { mask } from "../../values/mask.ts";
 import type { Slot } from "../../values/slots.ts";
-import { type CallState, type PromptState, spend, type Turn, write } from "./state.ts";
+import { spend, write } from "./state.ts";
 
 const isRead = ({ verdict }: Call): boolean => verdict.do === "run" && verdict.effect === "read";
 
@@ -81,8 +86,8 @@ function admit(at: At, state: PromptState, call: Call, barred: Failure | undefin
   return verdict.approval ? askPerson(at, call, verdict.approval) : "cleared";
 }
 
-/** Opens a turn, asking for all of its approvals at once. `bar` says why the call at an index must not run. */
-export function beginTurn(
+/** Opens a round, asking for all of its approvals at once. `bar` says why the call at an index must not run. */
+export function beginRound(
   at: At,
   state: PromptState,
   calls: Call[],
@@ -91,35 +96,44 @@ export function beginTurn(
   const first = state.proposed ?? 0;
   state.proposed = first + calls.length;
   const states = calls.map((call, index) => admit(at, state, call, bar(index)));
-  if (states.some((one) => one !== "answered")) state.turn = { calls: at.change.values.store(calls), first, states };
+  if (states.some((one) => one !== "answered")) state.round = { calls: at.change.values.store(calls), first, states };
 }
 
-function launch(at: At, state: PromptState, turn: Turn, call: Call, index: number): CallState {
-  const { change, owner } = at;
+function addCall(
+  { change, owner }: At,
+  round: Round,
+  call: Call,
+  index: number,
+  reported?: Slot<CalledAgentResult>,
+): CallState {
+  const { effect, timeoutMs = DEFAULTS.toolTimeoutMs } = call.verdict.do === "run" ? call.verdict : {};
+  const slot = { ref: round.calls, at: index, bytes: 0 };
+  const [once, decision] = [effect === "irreversible" || undefined, round.decisions?.[index]];
+  const job: Work = { kind: "tool", call: slot, serial: round.first + index, once, decision, reported };
+  return { task: addWork(change, owner, job, timeoutMs) };
+}
+
+/** An agent that a turn calls has a task before its run and one after it, in which the turn's tool hooks are called. */
+const isAgentTool = ({ change }: At, { verdict }: Call): boolean =>
+  verdict.do === "delegate" && agentToolOf(change.plan, verdict.agent) !== undefined;
+
+function delegate(at: At, state: PromptState, call: Call): CallState {
   const { verdict } = call;
-  if (verdict.do === "run") {
-    const slot = { ref: turn.calls, at: index, bytes: 0 };
-    const once = verdict.effect === "irreversible" || undefined;
-    return {
-      task: addWork(
-        change,
-        owner,
-        { kind: "tool", call: slot, serial: turn.first + index, once, decision: turn.decisions?.[index] },
-        verdict.timeoutMs,
-      ),
-    };
-  }
-  const { goal, ...given } = change.values.get(call.input) as JsonObject;
+  const input = at.change.values.get(call.input) as JsonObject;
+  const { goal, ...given }: JsonObject = isAgentTool(at, call) ? { goal: input.request } : input;
   const variables = Object.entries(given).map(([key, value]) => ({ key, value: value ?? null }));
   const agent = verdict.do === "delegate" ? verdict.agent : call.name;
   const child = startChild(at, { agent, variables, goal: goal === undefined ? undefined : asText(goal) }, named(call));
   return typeof child === "number" ? { child } : answer(at, state, call, { error: child.error });
 }
 
+const launch = (at: At, state: PromptState, round: Round, call: Call, index: number): CallState =>
+  call.verdict.do === "run" || isAgentTool(at, call) ? addCall(at, round, call, index) : delegate(at, state, call);
+
 /** Takes in whatever the call was waiting for, if that has come. */
-function collect(at: At, state: PromptState, turn: Turn, call: Call, index: number): CallState | Stop {
+function collect(at: At, state: PromptState, round: Round, call: Call, index: number): CallState | Stop {
   const { change } = at;
-  const current = turn.states[index] ?? "answered";
+  const current = round.states[index] ?? "answered";
   if (typeof current === "string") return current;
   if ("wait" in current) {
     const decision = takeDecision(change, current.wait);
@@ -128,7 +142,7 @@ function collect(at: At, state: PromptState, turn: Turn, call: Call, index: numb
     const { response = null } = decision;
     if (current.isResult)
       return answer(at, state, call, { output: change.values.put(maskResult(call, response)) }, true);
-    if (change.run.session) turn.decisions = { ...turn.decisions, [index]: change.values.put(response) };
+    if (change.run.turn) round.decisions = { ...round.decisions, [index]: change.values.put(response) };
     return "cleared";
   }
   if ("task" in current) {
@@ -138,6 +152,7 @@ function collect(at: At, state: PromptState, turn: Turn, call: Call, index: numb
       return result.unknown ? stopInDoubt(change, current.task) : answer(at, state, call, { error: result.failure });
     if (result.attested) return answer(at, state, call, result, true);
     if (result.question) return askPerson(at, call, result.question);
+    if (result.delegates) return delegate(at, state, call);
     at.variables.setAll(result.sets);
     if (result.ends) state.ending = result.output ?? { is: null };
     return record(at, state, call, result, true);
@@ -149,38 +164,46 @@ function collect(at: At, state: PromptState, turn: Turn, call: Call, index: numb
   if (reason !== "completed" && !isOwnFault(end)) return { reason, error };
   for (const child of change.run.children) if (child.id === current.child) dismiss(child);
   spend(state, end.usage.costMicroUsd);
+  if (isAgentTool(at, call))
+    return addCall(
+      at,
+      round,
+      call,
+      index,
+      (error ? change.values.put({ error }) : end.output) as Slot<CalledAgentResult>,
+    );
   const isMasked = end.output && maskFieldsOf(call).length > 0;
   const output = isMasked ? change.values.put(maskResult(call, change.values.get(end.output as Slot))) : end.output;
   return answer(at, state, call, error ? { error } : { output }, true);
 }
 
 /**
- * Runs the turn's calls in the model's order, except that neighbouring reads run side by side.
- * The turn is removed from the state once every call has its answer.
+ * Runs the round's calls in the model's order, except that neighbouring reads run side by side.
+ * The round is removed from the state once every call has its answer.
  */
-export function pollTurn(at: At, state: PromptState, turn: Turn): Stop | undefined {
+export function pollRound(at: At, state: PromptState, round: Round): Stop | undefined {
   let unanswered: "none" | "reads" | "effects" = "none";
-  for (const [index, call] of at.change.values.load<Call[]>(turn.calls).entries()) {
-    let next = collect(at, state, turn, call, index);
+  for (const [index, call] of at.change.values.load<Call[]>(round.calls).entries()) {
+    let next = collect(at, state, round, call, index);
     if (typeof next === "object" && "reason" in next) return next;
     const mayRun = unanswered === "none" || (unanswered === "reads" && isRead(call) && hasRoom(at.change.run));
-    if (next === "cleared" && mayRun) next = launch(at, state, turn, call, index);
-    turn.states[index] = next;
+    if (next === "cleared" && mayRun) next = launch(at, state, round, call, index);
+    round.states[index] = next;
     if (next !== "answered" && unanswered !== "effects") unanswered = isRead(call) ? "reads" : "effects";
   }
-  if (unanswered === "none") delete state.turn;
+  if (unanswered === "none") delete state.round;
   return undefined;
 }
 
 /** A provider refuses a history in which a call has no result, so each one that is cut short gets a stand-in. */
-export function abandonTurn(at: At, state: PromptState, turn: Turn): void {
-  for (const [index, call] of at.change.values.load<Call[]>(turn.calls).entries()) {
-    const current = turn.states[index] ?? "answered";
+export function abandonRound(at: At, state: PromptState, round: Round): void {
+  for (const [index, call] of at.change.values.load<Call[]>(round.calls).entries()) {
+    const current = round.states[index] ?? "answered";
     const task =
       typeof current === "object" && "task" in current
         ? at.change.run.tasks.find(({ id }) => id === current.task)
         : undefined;
-    const final = task?.result ? collect(at, state, turn, call, index) : current;
+    const final = task?.result ? collect(at, state, round, call, index) : current;
     if (final === "answered") continue;
     const began = (task?.attempts ?? 0) > 0 || (typeof final === "object" && "child" in final);
     const message = began
@@ -188,5 +211,5 @@ export function abandonTurn(at: At, state: PromptState, turn: Turn): void {
       : "The call was cancelled before it ran.";
     answer(at, state, call, { error: failure("TOOL_CANCELLED", message) }, began);
   }
-  delete state.turn;
+  delete state.round;
 }

@@ -1,3 +1,4 @@
+import type { PromptState } from "../../record/frames.ts";
 import type { Stop } from "../../record/run.ts";
 import type { Contract, Match } from "../../schema/governance.ts";
 import { failure } from "../../values/errors.ts";
@@ -5,7 +6,7 @@ import { parseExpression } from "../../values/expression.ts";
 import { asText, type Json } from "../../values/json.ts";
 import { lookupIn } from "../../values/paths.ts";
 import type { Slot } from "../../values/slots.ts";
-import type { PromptAt, PromptState } from "./state.ts";
+import type { PromptAt } from "./state.ts";
 
 type Violation = { kind: "input" | "output" | "latency" | "cost" | "tools" | "custom"; message: string };
 

@@ -1,14 +1,15 @@
 import { manifestOf, pollChild, startChild } from "../../record/children.ts";
+import type { PromptState } from "../../record/frames.ts";
 import type { Stop } from "../../record/run.ts";
 import { done, type Progress, type StepType } from "../../record/step.ts";
 import type { Contract } from "../../schema/governance.ts";
 import type { PromptStep } from "../../schema/manifest.ts";
 import { openingMessages, requestText } from "../../schema/opening.ts";
 import { pollAnswer } from "./answer.ts";
-import { abandonTurn } from "./calls.ts";
+import { abandonRound } from "./calls.ts";
 import { judge, judgeInput } from "./contract.ts";
 import { pollStages } from "./stages.ts";
-import type { PromptAt, PromptState } from "./state.ts";
+import type { PromptAt } from "./state.ts";
 
 const inputOf = ({ node, variables }: PromptAt): string =>
   requestText(openingMessages(node.step, variables.conversation(), variables.lookup));
@@ -44,14 +45,14 @@ function pollUnderContract(at: PromptAt, state: PromptState, contract: Contract)
   const progress = (isFirst ? judgeInput(at, contract, () => inputOf(at)) : undefined) ?? pollModel(at, state);
   if (!progress) return undefined;
   const stop = "done" in progress ? judge(at, state, contract, progress.output) : progress;
-  if (stop?.reason !== "contract_failed" || !contract.fallbackAgent || state.turn) return stop ?? progress;
+  if (stop?.reason !== "contract_failed" || !contract.fallbackAgent || state.round) return stop ?? progress;
   return startSubstitute(at, state, contract.fallbackAgent, stop);
 }
 
 const freshRecord = ({ change, node }: PromptAt, used: string[] = []): PromptState["record"] =>
   node.step.contract && { since: change.run.activeMs, costMicroUsd: 0, used };
 
-export const promptStep: StepType<PromptStep, PromptState> = {
+export const promptStep: StepType<PromptStep> = {
   begin(at) {
     const { values } = at.change;
     const transcript = values.append(values.newList(at.owner.frame), {
@@ -64,7 +65,7 @@ export const promptStep: StepType<PromptStep, PromptState> = {
   poll(at, state) {
     const { contract } = at.node.step;
     const progress = contract ? pollUnderContract(at, state, contract) : pollModel(at, state);
-    if (progress && "reason" in progress && !state.turn) {
+    if (progress && "reason" in progress && !state.round) {
       // A resume keeps the transcript, and gets the step's allowances anew.
       state.pass = { modelCalls: 0 };
       state.record = freshRecord(at, state.record?.used);
@@ -73,6 +74,6 @@ export const promptStep: StepType<PromptStep, PromptState> = {
   },
 
   abandon(at, state) {
-    if (state.turn) abandonTurn(at, state, state.turn);
+    if (state.round) abandonRound(at, state, state.round);
   },
 };

@@ -1,3 +1,4 @@
+import type { Outer, PromptState } from "../../record/frames.ts";
 import type { Stop } from "../../record/run.ts";
 import { done, type Progress } from "../../record/step.ts";
 import { type OuterLoop, STAGES, type Stage } from "../../schema/governance.ts";
@@ -5,7 +6,7 @@ import { failure } from "../../values/errors.ts";
 import type { JsonObject } from "../../values/json.ts";
 import { pollAnswer } from "./answer.ts";
 import { ask } from "./ask.ts";
-import { type Outer, type PromptAt, type PromptState, write } from "./state.ts";
+import { type PromptAt, write } from "./state.ts";
 
 /** True once the current stage is over. */
 function pollStage(at: PromptAt, state: PromptState, outer: Outer): true | Stop | undefined {

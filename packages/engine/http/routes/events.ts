@@ -9,12 +9,13 @@ import { type Cursor, formatCursor, parseCursor, START } from "../../../core/val
 import { StepwellError } from "../../../core/values/errors.ts";
 import { own } from "../../../core/values/json.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
+import { loadRun, runNotFound } from "../../runs/records.ts";
 import { readTranscript } from "../../runs/transcript.ts";
-import { eventAt, eventsAfter, showEvent } from "../../runs/views/events.ts";
+import { showEvent } from "../../runs/views/events.ts";
 import { type RunEvent, runEvent } from "../../runs/views/shapes.ts";
+import { type Watch, watchRun } from "../../runs/watch.ts";
+import { eventAt, eventsAfter } from "../../store/events.ts";
 import { LogReader } from "../../store/log.ts";
-import { loadRun, runNotFound } from "../../store/records.ts";
-import { type Watch, watchRun } from "../../store/watch.ts";
 import { type Call, type Route, route } from "../api/route.ts";
 import { streamed } from "../api/streaming.ts";
 import { keyOf, POLL_MS, runOf } from "./runs.ts";

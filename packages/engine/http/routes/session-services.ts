@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { parseDocument } from "../../../core/schema/parse.ts";
+import { eventDraft, part } from "../../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
 import { forget, memories, remember, searchMemory } from "../../sessions/memory/memory.ts";
 import {
@@ -13,7 +14,7 @@ import {
   saveArtifact,
 } from "../../sessions/store/artifacts.ts";
 import { type CredentialKey, credential, deleteCredential, saveCredential } from "../../sessions/store/credentials.ts";
-import { createEvent, eventDraft, part } from "../../sessions/store/event.ts";
+import { createEvent } from "../../sessions/store/drafts.ts";
 import { readHistory } from "../../sessions/store/history.ts";
 import { label, type UserKey, userKey } from "../../sessions/store/keys.ts";
 import { holdHead } from "../../sessions/store/session-head.ts";

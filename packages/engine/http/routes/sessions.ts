@@ -1,13 +1,15 @@
 import * as z from "zod";
 import { parseDocument } from "../../../core/schema/parse.ts";
+import { eventDraft, sessionEvent } from "../../../core/sessions/event-schema.ts";
+import type { SessionKey } from "../../../core/sessions/turn.ts";
 import { formatCursor } from "../../../core/values/cursor.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
 import { admitSubmission } from "../../admission/rate-limit.ts";
 import { runView } from "../../runs/views/shapes.ts";
 import { showRun } from "../../runs/views/view.ts";
-import { eventDraft, sessionEvent } from "../../sessions/store/event.ts";
-import { appendEvent, readPage } from "../../sessions/store/history.ts";
-import { label, type SessionKey, type Store, sessionKey } from "../../sessions/store/keys.ts";
+import { appendEvent } from "../../sessions/store/append.ts";
+import { readPage } from "../../sessions/store/history.ts";
+import { label, type Store, sessionKey, storeOf } from "../../sessions/store/keys.ts";
 import { holdHead } from "../../sessions/store/session-head.ts";
 import {
   createSession,
@@ -20,7 +22,6 @@ import {
 } from "../../sessions/store/sessions.ts";
 import { readState } from "../../sessions/store/state.ts";
 import { deleteSession } from "../../sessions/turns/delete-session.ts";
-import { storeOf } from "../../sessions/turns/scene.ts";
 import { submitTurn } from "../../sessions/turns/submit-turn.ts";
 import { turnRequest } from "../../sessions/turns/turn-request.ts";
 import { type Call, idempotencyKeyOf, keyed, ONCE, type Route, route } from "../api/route.ts";

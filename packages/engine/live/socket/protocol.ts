@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { name, unsupported } from "../../../core/schema/fields.ts";
+import { agentSpec } from "../../../core/sessions/agent-schema.ts";
+import { content, type Event } from "../../../core/sessions/event-schema.ts";
 import { type ErrorKind, StepwellError } from "../../../core/values/errors.ts";
 import { speech } from "../../models/realtime/speech.ts";
-import { agentSpec } from "../../sessions/agents/agent.ts";
-import { content, type Event } from "../../sessions/store/event.ts";
 import { sessionKey } from "../../sessions/store/keys.ts";
 import { runConfig, turnRequest } from "../../sessions/turns/turn-request.ts";
 

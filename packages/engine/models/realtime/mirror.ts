@@ -1,8 +1,8 @@
 import type { ConversationItem, RealtimeClientEvent } from "openai/resources/realtime/realtime";
 import { callsOf, type Message, textOf } from "../../../core/schema/messages.ts";
+import { asResponse, responseOf } from "../../../core/sessions/events.ts";
 import { canonical } from "../../../core/values/json.ts";
 import { randomId } from "../../host/ids.ts";
-import { asResponse, responseOf } from "../../host/tool.ts";
 
 /** Media in a history is left out: a provider can be given only text in place of what was once said. */
 export function itemsOf({ role, content }: Message): ConversationItem[] {

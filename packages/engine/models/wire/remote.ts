@@ -61,9 +61,9 @@ function placeSchema({ endpoint, capabilities }: Target, request: ModelRequest):
   const rule = `Your final answer must be JSON, with no other text, that fits this JSON Schema:\n${JSON.stringify(outputSchema)}`;
   // Some chat templates allow one system message only.
   const [first, ...rest] = messages;
-  const told =
+  const instructed =
     first?.role === "system"
       ? [{ ...first, content: [...first.content, { type: "text" as const, text: `\n\n${rule}` }] }, ...rest]
       : [say("system", rule), ...messages];
-  return { ...request, messages: told, outputSchema: place === "both" ? outputSchema : undefined };
+  return { ...request, messages: instructed, outputSchema: place === "both" ? outputSchema : undefined };
 }

@@ -4,7 +4,7 @@ import { LIMITS } from "../../../core/values/limits.ts";
 import { sizeOf } from "../../../core/values/slots.ts";
 import { sum } from "../../context/size.ts";
 import type { Engine } from "../../host/engine.ts";
-import { listKey, readRecord } from "../../store/records.ts";
+import { listKey, readRecord } from "../records.ts";
 
 export interface RunFilter {
   status?: Status;
@@ -27,7 +27,10 @@ const BATCH = 100;
 
 /** The most that a run's view can take, without loading anything. */
 function weightOf({ metadata, waits, children, stop, tasks, abandoned, abandonedIn }: Run): number {
-  const approvals = [...waits.map(({ request }) => request), ...children.flatMap(({ approvals }) => approvals ?? [])];
+  const approvals = [
+    ...waits.flatMap((wait) => (wait.kind === "approval" ? wait.request : [])),
+    ...children.flatMap(({ approvals }) => approvals ?? []),
+  ];
   const doubts = abandoned || abandonedIn || children.some(({ doubts }) => doubts) || tasks.some(({ doubt }) => doubt);
   return sum([...approvals, metadata ?? { is: 0 }].map(sizeOf)) + byteLength(stop) + (doubts ? 20_000 : 0);
 }

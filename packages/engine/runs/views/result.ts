@@ -8,9 +8,9 @@ import { asText, type JsonObject } from "../../../core/values/json.ts";
 import type { Slot } from "../../../core/values/slots.ts";
 import { addUsage, emptyMeter, type Meter, type Usage } from "../../../core/values/usage.ts";
 import type { Engine } from "../../host/engine.ts";
+import { eventsAfter } from "../../store/events.ts";
 import { LogReader } from "../../store/log.ts";
 import { messageFor } from "../transcript.ts";
-import { eventsAfter } from "./events.ts";
 import { showUsage } from "./shapes.ts";
 
 type Said = { id: string; entry: Entry; at: number; node?: Node };
@@ -144,7 +144,7 @@ export async function* resultJson(engine: Engine, run: Run): AsyncGenerator<stri
     messages:
       messages &&
       (run.status === "completed" && output !== undefined ? [...messages, say("assistant", asText(output))] : messages),
-    artifacts: run.session ? await savedFiles(engine, run) : [],
+    artifacts: run.turn ? await savedFiles(engine, run) : [],
   };
   yield `${opened(head)},"state":`;
   yield* state();

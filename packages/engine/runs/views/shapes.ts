@@ -64,6 +64,9 @@ export const runView = z.object({
   chargedMicroUsd: z.int().describe("For this run and its sub-runs"),
   budget: z.object({ maxTotalTokens: z.int().optional(), maxCostUsd: z.number().optional() }).optional(),
   approvals: z.array(approval),
+  waits: z
+    .array(z.object({ kind: z.enum(["approval", "queue"]), stepId: maybe, until: time.optional() }))
+    .describe("What the run itself is waiting for"),
   callsInDoubt: z.array(callInDoubt).describe("The irreversible calls that may or may not have acted"),
   callbacksOwed: z.int().describe("How many callbacks are neither delivered nor given up"),
   metadata: jsonObject.optional(),

@@ -2,11 +2,12 @@ import { pendingApprovals } from "../../../core/record/approvals.ts";
 import { childRunId } from "../../../core/record/children.ts";
 import { type CallInDoubt, childrenInDoubt, ownCallsInDoubt } from "../../../core/record/doubts.ts";
 import { isActive, type Run } from "../../../core/record/run.ts";
+import { openWaits } from "../../../core/record/waits.ts";
 import { callbacksOwed } from "../../../core/reducer/callbacks.ts";
 import type { JsonObject } from "../../../core/values/json.ts";
 import type { Engine } from "../../host/engine.ts";
 import { LogReader } from "../../store/log.ts";
-import { loadRun } from "../../store/records.ts";
+import { loadRun } from "../records.ts";
 import { isShown, runUrl, type Showing } from "./events.ts";
 import { type Approval, type RunView, showUsage } from "./shapes.ts";
 
@@ -40,12 +41,23 @@ function showApproval(url: string, { omitted = [], ...approval }: JsonObject): A
   return { ...approval, ...Object.fromEntries(urls) };
 }
 
+async function showWaits(log: LogReader, run: Run): Promise<RunView["waits"]> {
+  const waits = openWaits(run);
+  const plan = waits.some(({ owner }) => owner) ? await log.plan() : undefined;
+  return waits.map(({ kind, owner, deadline }) => ({
+    kind,
+    stepId: owner && plan?.program.nodes[owner.step]?.step.id,
+    until: deadline === undefined ? undefined : iso(deadline),
+  }));
+}
+
 export async function showRun(engine: Engine, run: Run, { origin, maxBytes }: Showing): Promise<RunView> {
   const { runId, agent, status, stopReason, usage, budget, cursor } = run;
   const { output, error } = (stopReason && run.stop) || {};
   const shown = output && isShown(output, maxBytes) ? output : undefined;
   const url = runUrl(origin, run);
-  const loaded = await new LogReader(engine, run).read((values) => ({
+  const log = new LogReader(engine, run);
+  const loaded = await log.read((values) => ({
     output: shown && values.get(shown),
     approvals: pendingApprovals(values, run).map((approval) => showApproval(url, approval)),
     metadata: run.metadata && values.get(run.metadata),
@@ -54,6 +66,7 @@ export async function showRun(engine: Engine, run: Run, { origin, maxBytes }: Sh
     ...{ runId, agent, parentRunId: run.parent?.runId, status, stopReason, error },
     ...loaded,
     outputUrl: output && !shown ? `${url}/output` : undefined,
+    waits: await showWaits(log, run),
     callsInDoubt: await callsInDoubt(engine, run),
     callbacksOwed: callbacksOwed(run),
     usage: showUsage(usage),

@@ -1,7 +1,10 @@
 import * as z from "zod";
+import type { AgentSpec, AgentToolSpec } from "../../../core/sessions/agent-schema.ts";
+import { type Placed, transferTargets } from "../../../core/sessions/agent-tree.ts";
+import { stringifyContent } from "../../../core/sessions/events.ts";
+import type { CalledAgentResult } from "../../../core/sessions/turn.ts";
+import { toolNameOf } from "../../../core/values/paths.ts";
 import type { Tool } from "../../host/tool.ts";
-import { stringifyContent } from "../store/event.ts";
-import { type AgentSpec, type Placed, transferTargets } from "./agent.ts";
 import type { Context } from "./context.ts";
 
 type SessionTool<Input> = Omit<Tool<Input>, "execute"> & { execute(input: Input, context: Context): unknown };
@@ -17,6 +20,15 @@ export const LOAD_MEMORY: Tool<{ query: string }> = inSession({
     const { memories } = await context.searchMemory(query);
     return { memories: memories.map((memory) => ({ ...memory, content: stringifyContent(memory) })) };
   },
+});
+
+/** No model is offered it. It puts what the user's message brings to mind into the agent's instruction. */
+export const PRELOAD_MEMORY: Tool = inSession({
+  name: "preload_memory",
+  description: "Adds what is remembered of the user's earlier conversations to each request.",
+  input: z.object({}),
+  effect: "read",
+  execute() {},
 });
 
 export const EXIT_LOOP: Tool = inSession({
@@ -44,9 +56,32 @@ function transferTool(targets: AgentSpec[]): Tool<{ agentName: string }> {
   });
 }
 
+const REQUEST = {
+  type: "object",
+  properties: { request: { type: "string", description: "All that the agent needs to know. It sees nothing else" } },
+  required: ["request"],
+  additionalProperties: false,
+};
+
+/** An agent as its caller's model and hooks see it. It runs as a sub-run, and the tool hands on what that `reported`. */
+export const toolOfAgent = ({ agent, skipSummarization }: AgentToolSpec, reported: CalledAgentResult = {}): Tool =>
+  inSession({
+    name: toolNameOf(agent.name),
+    description: agent.description || `Asks the agent ${agent.name}.`,
+    input: REQUEST,
+    execute(_, { actions, state }) {
+      const { output = "", changes, error } = reported;
+      if (error) throw new Error(error.message);
+      state.update(changes?.stateDelta ?? {});
+      Object.assign(actions.artifactDelta, changes?.artifactDelta);
+      actions.skipSummarization = skipSummarization;
+      return output;
+    },
+  });
+
 const BY_REQUEST: Tool[] = [LOAD_MEMORY, EXIT_LOOP];
 
-export const isBuiltIn = (name: string): boolean => BY_REQUEST.some((tool) => tool.name === name);
+export const isBuiltIn = (name: string): boolean => [...BY_REQUEST, PRELOAD_MEMORY].some((tool) => tool.name === name);
 
 /** The agent's tools that no module needs to export. One that the module does export takes their place. */
 export function builtInTools(placed: Placed | undefined, exported: Tool[] = []): Tool[] {

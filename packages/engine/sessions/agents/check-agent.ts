@@ -1,20 +1,14 @@
 import { suggest } from "../../../core/schema/parse.ts";
+import type { AgentSpec, CodePart, WorkflowSpec } from "../../../core/sessions/agent-schema.ts";
+import { isAgent, isNode, modelOf, type Placed, placeAll, treesOf } from "../../../core/sessions/agent-tree.ts";
 import { type Issue, invalid, StepwellError } from "../../../core/values/errors.ts";
-import { own } from "../../../core/values/json.ts";
+import { canonical } from "../../../core/values/json.ts";
 import type { Host, UserFunction } from "../../host/host.ts";
-import { type AgentSpec, type CodePart, modelOf, type Placed, placeAll, type WorkflowSpec } from "./agent.ts";
-import { isAgent, isNode } from "./compile.ts";
+import { EXPORT_CODE, functionNamed } from "../../tasks/function.ts";
 import type { Plugin } from "./plugin.ts";
 
-const FIX = "For a deployment, write `export const { tools, functions, plugins } = moduleOf(app)` and deploy again.";
-
-export function findFunction({ module }: Host, agent: AgentSpec, part: CodePart): UserFunction | undefined {
-  if (!agent.functions?.includes(part)) return undefined;
-  const name = `${agent.name}.${part}`;
-  const found = own(module.functions, name);
-  if (found) return found;
-  throw new StepwellError("invalid", "FUNCTION_NOT_FOUND", `The engine's module has no function "${name}". ${FIX}`);
-}
+export const findFunction = (host: Host, agent: AgentSpec, part: CodePart): UserFunction | undefined =>
+  agent.functions?.includes(part) ? functionNamed(host, `${agent.name}.${part}`) : undefined;
 
 export function findPlugins({ module }: Host, names: string[] = []): Plugin[] {
   const known = (module.plugins ?? []) as Plugin[];
@@ -28,7 +22,7 @@ export function findPlugins({ module }: Host, names: string[] = []): Plugin[] {
     throw new StepwellError(
       "invalid",
       "PLUGIN_NOT_FOUND",
-      `The engine's module has no plugin "${name}". ${hint} ${FIX}`,
+      `The engine's module has no plugin "${name}". ${hint} ${EXPORT_CODE}`,
     );
   });
 }
@@ -55,10 +49,24 @@ function workflowProblem({ edges, subAgents = [] }: WorkflowSpec): string | unde
   return trapped && `would go round through "${trapped}" for ever. Put a route on one edge of the cycle`;
 }
 
+/** The same agent may be a tool of several others and a sub-agent too, but a tree holds it only once. */
+const isTwice = ({ agent, path: [root = agent] }: Placed): boolean =>
+  placeAll(root).filter((other) => other.agent.name === agent.name).length > 1;
+
 function problemOf({ module }: Host, placed: Placed, earlier: Placed[]): string | undefined {
   const { agent } = placed;
-  if (earlier.some((other) => other.agent.name === agent.name)) return "is the name of two agents or nodes. Rename one";
+  if (
+    earlier.some((other) => other.agent.name === agent.name && canonical(other.agent) !== canonical(agent)) ||
+    isTwice(placed)
+  )
+    return "is the name of two agents or nodes. Rename one";
   if (agent.type === "llm" && !modelOf(placed)) return "has no model. Set `model` on it, or on an agent above it";
+  const names =
+    agent.type === "llm" ? [...(agent.tools ?? []), ...(agent.agentTools ?? []).map((tool) => tool.agent.name)] : [];
+  const twice =
+    agent.type === "llm" &&
+    agent.agentTools?.find((tool) => names.filter((name) => name === tool.agent.name).length > 1);
+  if (twice) return `has two tools named "${twice.agent.name}". Rename one`;
   if (agent.type === "workflow") return workflowProblem(agent);
   if (!isAgent(agent) && !isNode(placed)) return "is a node. Put it in a Workflow";
   if (agent.type === "tool" && !module.tools?.some(({ name }) => name === agent.tool))
@@ -72,7 +80,7 @@ const MAX_EDGES = 500;
 
 /** What the schema cannot see. Models and tools are checked in the manifest, as for any run. */
 export function checkAgent(host: Host, root: AgentSpec): void {
-  const all = placeAll(root);
+  const all = treesOf(root).flatMap((tree) => placeAll(tree));
   const edges = all.flatMap(({ agent }) => (agent.type === "workflow" ? agent.edges : []));
   if (all.length > MAX_AGENTS || edges.length > MAX_EDGES) {
     const message = `A tree holds at most ${MAX_AGENTS} agents and nodes, and ${MAX_EDGES} edges. Split it`;

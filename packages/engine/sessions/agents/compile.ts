@@ -1,16 +1,9 @@
 import type { ModelReference } from "../../../core/schema/fields.ts";
 import type { Manifest, PromptStep, Step } from "../../../core/schema/manifest.ts";
 import type { FunctionStep, GraphEdge, GraphStep } from "../../../core/schema/turn-steps.ts";
+import { type AgentSpec, DEFAULT_ROUTE, type LlmSpec, type WorkflowSpec } from "../../../core/sessions/agent-schema.ts";
+import { isAgent, isNode, modelOf, type Placed, transferTargets } from "../../../core/sessions/agent-tree.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
-import {
-  type AgentSpec,
-  DEFAULT_ROUTE,
-  type LlmSpec,
-  modelOf,
-  type Placed,
-  transferTargets,
-  type WorkflowSpec,
-} from "./agent.ts";
 import { isBuiltIn } from "./built-in-tools.ts";
 import type { Hooks } from "./plugin.ts";
 
@@ -23,8 +16,6 @@ type Wanted = (hook: keyof Hooks) => boolean;
 const below = ({ path }: Placed, agent: AgentSpec): Placed => ({ agent, path: [...path, agent] });
 const childrenOf = (placed: Placed): Placed[] => (placed.agent.subAgents ?? []).map((sub) => below(placed, sub));
 const isInLoop = ({ path }: Placed): boolean => path.some(({ type }) => type === "loop");
-
-export const isNode = ({ path }: Placed): boolean => path.at(-2)?.type === "workflow";
 
 /** A workflow's agent is given its input as a message, unless that input can only be the user's own message. */
 export function takesInput(placed: Placed): boolean {
@@ -53,6 +44,7 @@ function promptOf(placed: Placed, agent: LlmSpec): PromptStep {
     prompt: takesInput(placed) ? "{{input}}" : undefined,
     history: "all",
     tools: agent.tools?.filter((name) => !isBuiltIn(name)),
+    agents: agent.agentTools?.map((tool) => tool.agent.name),
     outputSchema: agent.outputSchema,
     maxOutputTokens: agent.generateContentConfig?.maxOutputTokens,
     // The turn's maxLlmCalls is the bound, over all of its agents.
@@ -110,6 +102,7 @@ function bodyOf(placed: Placed, wanted: Wanted): Step {
         ...named,
         type: "function",
         duty: "run",
+        effect: agent.effect,
         timeoutMs: agent.timeoutMs,
         retry: agent.retry ?? { maxAttempts: 1 },
       };
@@ -119,8 +112,6 @@ function bodyOf(placed: Placed, wanted: Wanted): Step {
       return { ...named, type: "sequence", steps: [] };
   }
 }
-
-export const isAgent = ({ type }: AgentSpec): boolean => ["llm", "sequential", "parallel", "loop"].includes(type);
 
 /** One agent, between the steps that run its before and after hooks if it has any. */
 function hookedOf(placed: Placed, wanted: Wanted): Step {

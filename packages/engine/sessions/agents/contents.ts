@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { Message, Part as MessagePart } from "../../../core/schema/messages.ts";
+import type { Content, LlmResponse, Part } from "../../../core/sessions/event-schema.ts";
+import { responseOf } from "../../../core/sessions/events.ts";
 import { isObject, type Json, type JsonObject, parseAnswer } from "../../../core/values/json.ts";
 import type { Usage } from "../../../core/values/usage.ts";
-import { responseOf } from "../../host/tool.ts";
-import type { Content, LlmResponse, Part } from "../store/event.ts";
 
 function toPart(part: MessagePart): Part | undefined {
   switch (part.type) {

@@ -1,18 +1,21 @@
 import { parseDocument } from "../../../core/schema/parse.ts";
+import type {
+  Content,
+  Event,
+  EventActions,
+  Fields,
+  Part,
+  ToolConfirmation,
+} from "../../../core/sessions/event-schema.ts";
+import { createEventActions } from "../../../core/sessions/events.ts";
+import type { SessionKey } from "../../../core/sessions/turn.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
 import { own } from "../../../core/values/json.ts";
 import { type SearchMemoryResponse, searchMemory } from "../memory/memory.ts";
 import { artifactUpload, listArtifactKeys, loadArtifact, saveArtifact } from "../store/artifacts.ts";
 import { credential, loadCredential, saveCredential } from "../store/credentials.ts";
-import {
-  type Content,
-  createEventActions,
-  type EventActions,
-  type Part,
-  type ToolConfirmation,
-  type Values,
-} from "../store/event.ts";
-import { label, type SessionKey, type Store } from "../store/keys.ts";
+import { readRecent } from "../store/history.ts";
+import { label, type Store } from "../store/keys.ts";
 import { holdSession } from "../store/session-head.ts";
 import type { Session } from "../store/sessions.ts";
 
@@ -21,10 +24,10 @@ export class State {
   static readonly APP_PREFIX = "app:";
   static readonly USER_PREFIX = "user:";
   static readonly TEMP_PREFIX = "temp:";
-  readonly #stored: Values;
-  readonly #delta: Values;
+  readonly #stored: Fields;
+  readonly #delta: Fields;
 
-  constructor(stored: Values = {}, delta: Values = {}) {
+  constructor(stored: Fields = {}, delta: Fields = {}) {
     this.#stored = stored;
     this.#delta = delta;
   }
@@ -43,7 +46,7 @@ export class State {
     this.#delta[key] = value ?? null;
   }
 
-  update(delta: Values): void {
+  update(delta: Fields): void {
     for (const [key, value] of Object.entries(delta)) this.set(key, value);
   }
 
@@ -51,7 +54,7 @@ export class State {
     return Object.keys(this.#delta).length > 0;
   }
 
-  toRecord(): Values {
+  toRecord(): Fields {
     return { ...this.#stored, ...this.#delta };
   }
 }
@@ -61,20 +64,20 @@ export interface InvocationContext {
   invocationId: string;
   appName: string;
   userId: string;
-  /** Its state includes the turn's `temp:` keys. */
+  /** Its state includes the turn's `temp:` keys. Its events go back as far as the turn's models can see. */
   session: Session;
   agent: { name: string; description?: string };
   branch?: string;
   userContent?: Content;
-  runConfig: Values;
+  runConfig: Fields;
   abortSignal: AbortSignal;
 }
 
 export interface AuthConfig {
   credentialKey: string;
   authScheme?: unknown;
-  rawAuthCredential?: Values;
-  exchangedAuthCredential?: Values;
+  rawAuthCredential?: Fields;
+  exchangedAuthCredential?: Fields;
 }
 
 /** What callbacks, plugins, function nodes and tools get in a conversation. */
@@ -90,7 +93,7 @@ export class Context {
   readonly #store: Store;
   readonly #key: SessionKey;
   readonly #home: string;
-  readonly #credentials = new Map<string, Values>();
+  readonly #credentials = new Map<string, Fields>();
 
   constructor(store: Store, invocationContext: InvocationContext, home: string) {
     this.#home = home;
@@ -102,7 +105,7 @@ export class Context {
   }
 
   /** Every credential that code has had from this context, so that it can be kept out of what the code returns. */
-  static credentialsSeen(context: Context): Values[] {
+  static credentialsSeen(context: Context): Fields[] {
     return [...context.#credentials.values()];
   }
 
@@ -150,11 +153,17 @@ export class Context {
     return listArtifactKeys(this.#store, this.#key);
   }
 
+  /** The session's stored events, as far back as 32 MB. */
+  async loadEvents(): Promise<Event[]> {
+    const { value: head } = await holdSession(this.#store, { key: this.#key, home: this.#home });
+    return readRecent(this.#store, head, () => false);
+  }
+
   searchMemory(query: string): Promise<SearchMemoryResponse> {
     return searchMemory(this.#store, { ...this.#key, query });
   }
 
-  async loadCredential({ credentialKey }: AuthConfig): Promise<Values | undefined> {
+  async loadCredential({ credentialKey }: AuthConfig): Promise<Fields | undefined> {
     const found = await loadCredential(this.#store, { ...this.#key, credentialKey });
     if (found) this.#credentials.set(credentialKey, found);
     return found;
@@ -167,7 +176,7 @@ export class Context {
   }
 
   /** The credential that the user sent in answer to `requestCredential`. */
-  getAuthResponse({ credentialKey }: AuthConfig): Values | undefined {
+  getAuthResponse({ credentialKey }: AuthConfig): Fields | undefined {
     return this.#credentials.get(credentialKey);
   }
 
@@ -187,5 +196,5 @@ export class Context {
   }
 }
 
-export const credentialIn = (config: Partial<AuthConfig>): Values =>
+export const credentialIn = (config: Partial<AuthConfig>): Fields =>
   parseDocument(credential, config.exchangedAuthCredential ?? config.rawAuthCredential, "CREDENTIAL_INVALID");

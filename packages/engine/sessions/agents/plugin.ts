@@ -1,6 +1,6 @@
+import type { Content, Event, Fields, LlmResponse } from "../../../core/sessions/event-schema.ts";
 import { messageOf, StepwellError } from "../../../core/values/errors.ts";
 import type { Tool } from "../../host/tool.ts";
-import type { Content, Event, LlmResponse, Values } from "../store/event.ts";
 import type { Context, InvocationContext } from "./context.ts";
 
 export interface LlmRequest {
@@ -18,7 +18,7 @@ export type Answer<T> = T | undefined | void | Promise<T | undefined | void>;
 type InRun = { invocationContext: InvocationContext };
 type InAgent = { agent: InvocationContext["agent"]; callbackContext: Context };
 type InNode = { node: InvocationContext["agent"]; nodeContext: Context };
-type InTool = { tool: ToolInfo; toolArgs: Values; toolContext: Context };
+type InTool = { tool: ToolInfo; toolArgs: Fields; toolContext: Context };
 
 export interface Hooks {
   onUserMessageCallback(params: InRun & { userMessage: Content }): Answer<Content>;
@@ -36,15 +36,15 @@ export interface Hooks {
   beforeModelCallback(params: { callbackContext: Context; llmRequest: LlmRequest }): Answer<LlmResponse>;
   afterModelCallback(params: { callbackContext: Context; llmResponse: LlmResponse }): Answer<LlmResponse>;
   onModelErrorCallback(params: { callbackContext: Context; llmRequest: LlmRequest; error: Error }): Answer<LlmResponse>;
-  beforeToolCallback(params: InTool): Answer<Values>;
-  afterToolCallback(params: InTool & { result: Values }): Answer<Values>;
-  onToolErrorCallback(params: InTool & { error: Error }): Answer<Values>;
+  beforeToolCallback(params: InTool): Answer<Fields>;
+  afterToolCallback(params: InTool & { result: Fields }): Answer<Fields>;
+  onToolErrorCallback(params: InTool & { error: Error }): Answer<Fields>;
 }
 
 export type Plugin = Partial<Hooks> & { readonly name: string };
 
-type Params<Hook extends keyof Hooks> = Parameters<Hooks[Hook]>[0];
-type Given<Hook extends keyof Hooks> = Exclude<Awaited<ReturnType<Hooks[Hook]>>, void> | undefined;
+export type Params<Hook extends keyof Hooks> = Parameters<Hooks[Hook]>[0];
+export type Given<Hook extends keyof Hooks> = Exclude<Awaited<ReturnType<Hooks[Hook]>>, void> | undefined;
 
 /** Runs users' code, and says whose code it was if it throws. */
 export async function blaming<T>(code: string, who: string, work: () => T): Promise<Awaited<T>> {

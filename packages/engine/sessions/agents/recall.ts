@@ -1,16 +1,11 @@
+import type { Content, Event, FunctionCall, FunctionResponse, Part } from "../../../core/sessions/event-schema.ts";
 import {
-  type Content,
-  type Event,
-  type FunctionCall,
-  type FunctionResponse,
   getFunctionResponses,
-  type Part,
   partsOf,
+  REQUEST_CONFIRMATION,
+  REQUEST_CREDENTIAL,
   stringifyContent,
-} from "../store/event.ts";
-
-export const REQUEST_CONFIRMATION = "adk_request_confirmation";
-export const REQUEST_CREDENTIAL = "adk_request_credential";
+} from "../../../core/sessions/events.ts";
 
 const NO_RESULT = { error: "This call has no result: it is waiting for the user, or its turn was interrupted." };
 

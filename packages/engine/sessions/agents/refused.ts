@@ -1,4 +1,5 @@
-import { type Event, type Part, partsOf } from "../store/event.ts";
+import type { Event, Part } from "../../../core/sessions/event-schema.ts";
+import { partsOf } from "../../../core/sessions/events.ts";
 
 /** The errors with which a provider, or a limit, turns down what it was sent. The same input would meet them again. */
 const REFUSALS = [

@@ -1,11 +1,12 @@
 import * as z from "zod";
+import { type Part, part, values } from "../../../core/sessions/event-schema.ts";
+import type { SessionKey } from "../../../core/sessions/turn.ts";
 import { digest, randomId } from "../../host/ids.ts";
 import type { Key } from "../../host/ports.ts";
 import { CONFLICT } from "../../store/documents.ts";
 import { type Keyed, once } from "../../store/receipts.ts";
-import { type Part, part, values } from "./event.ts";
 import { discard, erase, hold, overwrite, type Packed, pack, remove, replace, unpack, valuesIn } from "./items.ts";
-import { ordinal, partition, type SessionKey, type Store } from "./keys.ts";
+import { ordinal, partition, type Store } from "./keys.ts";
 
 export const artifactUpload = z.strictObject({
   artifact: part.refine(

@@ -1,9 +1,9 @@
 import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:crypto";
+import { type Fields, values } from "../../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
 import { digest } from "../../host/ids.ts";
 import type { Key } from "../../host/ports.ts";
 import { writeUntilTaken } from "../../store/documents.ts";
-import { type Values, values } from "./event.ts";
 import { hold, overwrite, remove } from "./items.ts";
 import { partition, type Store, type UserKey } from "./keys.ts";
 
@@ -28,7 +28,7 @@ const keyOf = (store: Store, { appName, userId, credentialKey }: CredentialKey):
 const secretOf = (store: Store, { pk, sk }: Key): Buffer =>
   Buffer.from(hkdfSync("sha256", store.masterKey, "stepwell credential", `${pk}/${sk}`, 32));
 
-export async function saveCredential(store: Store, name: CredentialKey, value: Values): Promise<void> {
+export async function saveCredential(store: Store, name: CredentialKey, value: Fields): Promise<void> {
   const key = keyOf(store, name);
   const iv = randomBytes(12);
   const cipher = createCipheriv(CIPHER, secretOf(store, key), iv, TAG);
@@ -37,13 +37,13 @@ export async function saveCredential(store: Store, name: CredentialKey, value: V
   await writeUntilTaken(store, [overwrite(key, sealed)]);
 }
 
-export async function loadCredential(store: Store, name: CredentialKey): Promise<Values | undefined> {
+export async function loadCredential(store: Store, name: CredentialKey): Promise<Fields | undefined> {
   const { key, value: sealed } = await hold<Sealed>(store, keyOf(store, name));
   if (!sealed) return undefined;
   const decipher = createDecipheriv(CIPHER, secretOf(store, key), Buffer.from(sealed.iv, "base64"), TAG);
   try {
     decipher.setAuthTag(Buffer.from(sealed.tag, "base64"));
-    return JSON.parse(Buffer.concat([decipher.update(sealed.data, "base64"), decipher.final()]).toString()) as Values;
+    return JSON.parse(Buffer.concat([decipher.update(sealed.data, "base64"), decipher.final()]).toString()) as Fields;
   } catch {
     const message = `The credential "${name.credentialKey}" was altered, or sealed with another master key. Save it again.`;
     throw new StepwellError("internal", "CREDENTIAL_UNREADABLE", message);

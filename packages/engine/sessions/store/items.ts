@@ -1,8 +1,7 @@
-import { randomInt } from "node:crypto";
 import { StepwellError } from "../../../core/values/errors.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
 import { randomId } from "../../host/ids.ts";
-import type { Key, Range, Write } from "../../host/ports.ts";
+import type { Item, Key, Range, Write } from "../../host/ports.ts";
 import { CONFLICT, clear, type Document, put, read, scan, untilWritten } from "../../store/documents.ts";
 import type { Store } from "./keys.ts";
 
@@ -23,8 +22,8 @@ export const overwrite = (key: Key, value: unknown): Write => ({
 });
 
 /** A new item starts at a random version, so that a writer who read a deleted one under its key cannot match it. */
-export const replace = <T>({ key, version }: Held<T>, value: T): Write => ({
-  ...put(key, value, version || randomInt(2 ** 40)),
+export const replace = <T>({ key, version }: Held<T>, value: T, indexes?: Pick<Item, "listed">): Write => ({
+  ...put(key, value, version || Math.floor(Math.random() * 2 ** 40), indexes),
   ifVersion: version,
 });
 

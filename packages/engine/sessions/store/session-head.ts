@@ -1,8 +1,9 @@
+import type { SessionKey } from "../../../core/sessions/turn.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
 import { digest } from "../../host/ids.ts";
 import type { Key } from "../../host/ports.ts";
 import { type Held, hold } from "./items.ts";
-import { partition, type SessionKey, type Store } from "./keys.ts";
+import { partition, type Store } from "./keys.ts";
 
 /** The small item that every change to a session writes on a condition, which puts those changes in one order. */
 export interface Head extends SessionKey {
@@ -11,8 +12,10 @@ export interface Head extends SessionKey {
   /** How many events it has. Events are ordered by this counter, never by time. */
   count: number;
   lastUpdateTime: number;
-  /** The first has the session. `mark` is how far its run had got at its last write here, and fences older workers. */
-  turns?: { runId: string; mark: number; host?: string }[];
+  /** The time that it is listed under: its last update, leaving out a turn that is under way. */
+  listedAt?: number;
+  /** Of the version that made it. Missing in format 1. */
+  format?: number;
   /** The latest live connection. Any earlier one leaves when it sees this. */
   holder?: string;
 }
@@ -42,5 +45,10 @@ export async function holdSession(store: Store, { key, home }: { key: SessionKey
   return held;
 }
 
-/** The partition that lists the runs of a session's turns. */
+/** Lists the runs of a session's turns, each as a `ListedTurn`. */
 export const turnsPartition = (home: string): string => `${home}/turns`;
+
+export const turnKey = (home: string, uid: string): Key => ({ pk: turnsPartition(home), sk: uid });
+
+/** None of the turn's events lies before the position `from`. */
+export type ListedTurn = { runId: string; from?: number };

@@ -1,13 +1,15 @@
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
+import { FORMAT } from "../../../core/record/run.ts";
+import { type Event, sessionEvent, values } from "../../../core/sessions/event-schema.ts";
+import type { SessionKey } from "../../../core/sessions/turn.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
-import { digest } from "../../host/ids.ts";
+import type { Write } from "../../host/ports.ts";
 import { CONFLICT } from "../../store/documents.ts";
 import { type Keyed, once } from "../../store/receipts.ts";
-import { type Event, sessionEvent, values } from "./event.ts";
-import { readHistory } from "./history.ts";
-import { hold, replace, valuesIn } from "./items.ts";
-import { label, partition, type SessionKey, type Store, userKey } from "./keys.ts";
+import { hold } from "./items.ts";
+import { label, partition, type Store, userKey } from "./keys.ts";
+import { counting, headWrites, listHeads } from "./listing.ts";
 import { type Head, headKey } from "./session-head.ts";
 import { readState, writeWithState } from "./state.ts";
 
@@ -65,11 +67,15 @@ export const sessionOf = (head: Head, state: Session["state"] = {}, events: Even
 export async function createSession(store: Store, request: CreateSessionRequest, keyed?: Keyed): Promise<Session> {
   const { appName, userId, sessionId = randomUUID(), state = {} } = request;
   const home = partition(store, "session", randomUUID());
-  const head: Head = { appName, userId, sessionId, home, count: 0, lastUpdateTime: store.clock.now() };
+  const now = store.clock.now();
+  const head: Head = { appName, userId, sessionId, home, count: 0, lastUpdateTime: now, listedAt: now, format: FORMAT };
   const made = await once<Head>(store, keyed, async (receipt) => {
     const held = await hold<Head>(store, headKey(store, head));
-    if (!held.value)
-      return (await writeWithState(store, head, state, [replace(held, head), ...receipt(head)])) ? head : CONFLICT;
+    const write = (counts: Write[]): Promise<boolean> =>
+      writeWithState(store, head, state, (more) =>
+        store.table.write([...headWrites(store, held, head), ...counts, ...receipt(head), ...more]),
+      );
+    if (!held.value) return (await counting(store, head, 1, write)) ? head : CONFLICT;
     const message = `The session "${sessionId}" already exists. Choose another id, or use getOrCreateSession.`;
     throw new StepwellError("conflict", "SESSION_EXISTS", message);
   });
@@ -82,32 +88,17 @@ export const firstWanted = (head: Head, { numRecentEvents = head.count }: GetSes
 export const since = (events: Event[], { afterTimestamp }: GetSessionConfig): Event[] =>
   afterTimestamp === undefined ? events : events.filter((event) => event.timestamp >= afterTimestamp);
 
-export async function getSession(
-  store: Store,
-  { config = {}, ...key }: GetSessionRequest,
-): Promise<Session | undefined> {
-  const { value: head } = await hold<Head>(store, headKey(store, key));
-  if (!head) return undefined;
-  const [state, events] = await Promise.all([
-    readState(store, head),
-    readHistory(store, head, firstWanted(head, config)),
-  ]);
-  return sessionOf(head, state, since(events, config));
-}
-
 export async function listSessions(store: Store, request: ListSessionsRequest): Promise<SessionList> {
-  const user = request.userId === undefined ? undefined : digest(request.userId);
-  const range = user === undefined ? {} : { from: `${user}/`, to: `${user}/~` };
-  const heads = await valuesIn<Head>(store, { pk: partition(store, "sessions", request.appName), ...range });
-  const sign = request.order === "desc" ? -1 : 1;
-  heads.sort((a, b) => sign * (a.lastUpdateTime - b.lastUpdateTime) || (a.sessionId < b.sessionId ? -1 : 1));
-  const limit = request.limit ?? heads.length;
-  const offset = request.page && request.limit !== undefined ? (request.page - 1) * limit : (request.offset ?? 0);
+  const { appName, userId, page, limit: asked } = request;
+  const offset = page && asked !== undefined ? (page - 1) * asked : (request.offset ?? 0);
+  const part = { offset, limit: asked, reverse: request.order === "desc" };
+  const { heads, total } = await listHeads(store, { appName, userId }, part);
+  const limit = asked ?? total;
   return {
-    sessions: heads.slice(offset, offset + limit).map((head) => sessionOf(head)),
-    page: request.limit ? Math.floor(offset / limit) + 1 : 1,
+    sessions: heads.map((head) => sessionOf(head)),
+    page: asked ? Math.floor(offset / limit) + 1 : 1,
     limit,
-    totalItems: heads.length,
-    totalPages: limit && Math.ceil(heads.length / limit),
+    totalItems: total,
+    totalPages: limit && Math.ceil(total / limit),
   };
 }

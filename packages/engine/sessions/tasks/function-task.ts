@@ -1,24 +1,18 @@
 import type { Outcome } from "../../../core/record/inputs.ts";
 import { nodeAt } from "../../../core/schema/program.ts";
 import type { FunctionStep, ToolStep } from "../../../core/schema/turn-steps.ts";
-import { failure, messageOf } from "../../../core/values/errors.ts";
+import { isAgent, isNode } from "../../../core/sessions/agent-tree.ts";
+import type { Content, EventDraft } from "../../../core/sessions/event-schema.ts";
+import { createEventActions, hasActions, mergeActions, stringifyContent } from "../../../core/sessions/events.ts";
 import { asText, isObject, type Json, parseAnswer } from "../../../core/values/json.ts";
 import type { Assignment } from "../../runs/assignment.ts";
+import type { Invoke } from "../../tasks/function.ts";
+import { callFunction, givenTo } from "../../tasks/function.ts";
 import { notDeployed } from "../../tools/catalog.ts";
 import { vetCalls } from "../../tools/vet.ts";
-import { findFunction } from "../agents/check-agent.ts";
-import { isAgent, isNode } from "../agents/compile.ts";
 import { firstAnswer } from "../agents/plugin.ts";
-import {
-  type Content,
-  checkDraft,
-  createEventActions,
-  type EventDraft,
-  hasActions,
-  mergeActions,
-  stringifyContent,
-} from "../store/event.ts";
-import { draftNotice, openScene, routeFor, type Scene } from "../turns/scene.ts";
+import { checkDraft } from "../store/drafts.ts";
+import { type ActiveAgent, activeAgentOf, routeFor } from "./active-agent.ts";
 import { callableIn } from "./model-task.ts";
 import { withoutCredentials } from "./tool-task.ts";
 
@@ -26,8 +20,8 @@ type Given = { input?: Json; output?: Json };
 type Result = Extract<Outcome, { type: "result" }>;
 
 /** What the code changed through its context goes with its last event. */
-function resultOf(scene: Scene, drafts: EventDraft[], output: unknown): Result {
-  const { actions, route: chosen } = scene.context;
+function resultOf(active: ActiveAgent, drafts: EventDraft[], output: unknown): Result {
+  const { actions, route: chosen } = active.context;
   const last = drafts.at(-1);
   const route = drafts.findLast((draft) => draft.route !== undefined)?.route ?? chosen;
   const closing = { ...last, route, actions: mergeActions(actions, last?.actions) };
@@ -36,8 +30,8 @@ function resultOf(scene: Scene, drafts: EventDraft[], output: unknown): Result {
   return {
     type: "result",
     output: checkDraft({ output }).output as Json | undefined,
-    notices: all.map((draft) => draftNotice(draft)),
-    sets: routeFor(scene, taken, [route ?? []].flat()),
+    drafts: all.map(checkDraft),
+    sets: routeFor(active, taken, [route ?? []].flat()),
   };
 }
 
@@ -50,36 +44,23 @@ function draftOf(item: unknown): EventDraft {
 const isGenerator = (value: unknown): value is AsyncIterable<unknown> =>
   isObject(value) && "next" in value && (Symbol.asyncIterator in value || Symbol.iterator in value);
 
-async function runNode(
-  { engine, run, task, signal }: Assignment<"function">,
-  scene: Scene,
-  step: FunctionStep,
-  { input }: Given,
-): Promise<Outcome> {
-  const code = scene.placed && findFunction(engine.host, scene.placed.agent, "run");
-  const context = Object.assign(scene.context, {
-    signal,
-    idempotencyKey: `${run.runId}:${run.uid}:${task.owner.frame}`,
-  });
+async function runNode(active: ActiveAgent, ...[code, given, input]: Parameters<Invoke>): Promise<Outcome> {
+  const returned = await code(Object.assign(active.context, given), input);
   const drafts: EventDraft[] = [];
-  try {
-    const returned = await code?.(context, input);
-    for await (const item of isGenerator(returned) ? returned : [returned]) {
-      if (item !== undefined && item !== null) drafts.push(draftOf(item));
-    }
-  } catch (error) {
-    return {
-      type: "failed",
-      error: { ...failure("NODE_FAILED", `The node "${step.id}" threw: ${messageOf(error)}`), retryable: true },
-    };
+  for await (const item of isGenerator(returned) ? returned : [returned]) {
+    if (item !== undefined && item !== null) drafts.push(draftOf(item));
   }
   const whole = drafts.filter(({ partial }) => !partial);
-  return resultOf(scene, whole, whole.findLast(({ output }) => output !== undefined)?.output);
+  return resultOf(active, whole, whole.findLast(({ output }) => output !== undefined)?.output);
 }
 
 /** Before an agent or node, an answer stands in for it. After one, an answer adds an event or replaces the output. */
-async function runHooks(scene: Scene, duty: "before" | "after", { input, output: given }: Given): Promise<Outcome> {
-  const { plugins, context, placed, own } = scene;
+async function runHooks(
+  active: ActiveAgent,
+  duty: "before" | "after",
+  { input, output: given }: Given,
+): Promise<Outcome> {
+  const { plugins, context, placed, own } = active;
   const { agent } = context.invocationContext;
   const hook = `${duty}AgentCallback` as const;
   const node = { node: agent, nodeContext: context, input, output: given };
@@ -91,7 +72,7 @@ async function runHooks(scene: Scene, duty: "before" | "after", { input, output:
   const answered = output !== undefined || content !== undefined;
   const standIn = duty === "before" && content ? stringifyContent({ content }) : undefined;
   const result = resultOf(
-    scene,
+    active,
     answered ? [{ content: content && { role: "model", ...content }, output }] : [],
     output ?? standIn,
   );
@@ -100,7 +81,7 @@ async function runHooks(scene: Scene, duty: "before" | "after", { input, output:
 
 async function proposeCall(
   assignment: Assignment<"function">,
-  { context }: Scene,
+  { context }: ActiveAgent,
   step: ToolStep,
   { input }: Given,
 ): Promise<Outcome> {
@@ -122,16 +103,14 @@ async function proposeCall(
   return { type: "result", output: proposals?.[0], free: true };
 }
 
-export async function callFunction(assignment: Assignment<"function">): Promise<Outcome> {
-  const { plan, log, task } = assignment;
+/** The engine's own function task, with the session in its context, or else the hooks around an agent. */
+export async function callFunctionInTurn(assignment: Assignment<"function">): Promise<Outcome> {
+  const { plan, task } = assignment;
   const { step } = nodeAt<FunctionStep | ToolStep>(plan.program, task.owner.step);
-  const scene = await openScene(assignment);
-  const given = structuredClone(
-    await log.read((values) => values.get({ fields: values.get(task.job.bindings) }) as Given),
-  );
-  if (step.type === "tool") return proposeCall(assignment, scene, step, given);
+  const active = await activeAgentOf(assignment);
+  if (step.type === "tool") return proposeCall(assignment, active, step, await givenTo(assignment));
   const outcome = await (step.duty === "run"
-    ? runNode(assignment, scene, step, given)
-    : runHooks(scene, step.duty, given));
-  return withoutCredentials(outcome, scene.context);
+    ? callFunction(assignment, (...call) => runNode(active, ...call))
+    : runHooks(active, step.duty, await givenTo(assignment)));
+  return withoutCredentials(outcome, active.context);
 }

@@ -1,10 +1,12 @@
 import { callsOf, say, textOf } from "../../../core/schema/messages.ts";
+import type { LlmResponse } from "../../../core/sessions/event-schema.ts";
+import { partsOf } from "../../../core/sessions/events.ts";
 import { failure, failureOf, StepwellError } from "../../../core/values/errors.ts";
 import type { Delta, Model, ModelOutcome, ModelReply, ModelRequest } from "../../host/model.ts";
 import { fromParts, toContent, toMessages, usageMetadataOf } from "../agents/contents.ts";
 import { firstAnswer, implementsHook, type LlmRequest } from "../agents/plugin.ts";
-import { checkDraft, createEvent, type LlmResponse, partsOf } from "../store/event.ts";
-import type { Scene } from "../turns/scene.ts";
+import { checkDraft, createEvent } from "../store/drafts.ts";
+import type { ActiveAgent } from "./active-agent.ts";
 
 /** `response` is set when a hook gave or changed the reply, and `free` when no model did any work. */
 export type Hooked = { outcome: ModelOutcome; response?: LlmResponse; free?: boolean };
@@ -59,29 +61,29 @@ function requestAfter(edited: LlmRequest, model: Model, request: ModelRequest): 
   return { ...request, messages, maxOutputTokens, tools: tools?.length ? tools : undefined };
 }
 
-async function afterModel({ plugins, context, own }: Scene, llmResponse: LlmResponse): Promise<LlmResponse> {
+async function afterModel({ plugins, context, own }: ActiveAgent, llmResponse: LlmResponse): Promise<LlmResponse> {
   const answer = await firstAnswer(plugins, "afterModelCallback", { callbackContext: context, llmResponse });
   return answer ?? (await own<LlmResponse>("afterModelCallback", { context, response: llmResponse })) ?? llmResponse;
 }
 
 /** A hook that hides something in a reply must get to hide it in the partial events too. */
-async function screenDelta(scene: Scene, { kind, text }: Delta, pass: (delta: Delta) => void): Promise<void> {
-  const { invocationContext, invocationId, agentName: author } = scene.context;
+async function screenDelta(active: ActiveAgent, { kind, text }: Delta, pass: (delta: Delta) => void): Promise<void> {
+  const { invocationContext, invocationId, agentName: author } = active.context;
   const parts = [kind === "reasoning" ? { text, thought: true } : { text }];
-  const response = await afterModel(scene, { content: { role: "model", parts }, partial: true });
+  const response = await afterModel(active, { content: { role: "model", parts }, partial: true });
   const event = createEvent({ ...response, partial: true, invocationId, author });
   for (const part of partsOf(
-    (await firstAnswer(scene.plugins, "onEventCallback", { invocationContext, event })) ?? event,
+    (await firstAnswer(active.plugins, "onEventCallback", { invocationContext, event })) ?? event,
   )) {
     if (part.text) pass({ kind: part.thought ? "reasoning" : "text", text: part.text });
   }
 }
 
-async function callScreened(scene: Scene, model: Model, request: ModelRequest): Promise<ModelOutcome> {
+async function callScreened(active: ActiveAgent, model: Model, request: ModelRequest): Promise<ModelOutcome> {
   const { onDelta: pass } = request;
   let screening = Promise.resolve();
   const onDelta = (delta: Delta): void => {
-    screening = screening.then(() => pass && screenDelta(scene, delta, pass));
+    screening = screening.then(() => pass && screenDelta(active, delta, pass));
     // It is awaited below, once the call is over.
     screening.catch(() => {});
   };
@@ -91,12 +93,12 @@ async function callScreened(scene: Scene, model: Model, request: ModelRequest): 
 }
 
 async function callHooked(
-  scene: Scene,
+  active: ActiveAgent,
   model: Model,
   request: ModelRequest,
   limit: () => ModelOutcome | undefined,
 ): Promise<Hooked> {
-  const { plugins, context, own } = scene;
+  const { plugins, context, own } = active;
   const llmRequest = llmRequestOf(model, request);
   const unedited = JSON.stringify(llmRequest);
   const params = { callbackContext: context, llmRequest };
@@ -108,7 +110,7 @@ async function callHooked(
   const sent = JSON.stringify(llmRequest) === unedited ? request : requestAfter(llmRequest, model, request);
   const refused = limit();
   if (refused) return { outcome: refused };
-  const outcome = await callScreened(scene, model, sent);
+  const outcome = await callScreened(active, model, sent);
   if (!outcome.ok) {
     const error = Object.assign(new Error(outcome.error.message), { code: outcome.error.code });
     const fallback = request.signal.aborted
@@ -116,7 +118,7 @@ async function callHooked(
       : await firstAnswer(plugins, "onModelErrorCallback", { ...params, error });
     return fallback ? { outcome: outcomeOf(fallback, NO_USAGE), response: fallback, free: true } : { outcome };
   }
-  const response = await afterModel(scene, structuredClone(responseOf(outcome.reply)));
+  const response = await afterModel(active, structuredClone(responseOf(outcome.reply)));
   const same = JSON.stringify(response) === JSON.stringify(responseOf(outcome.reply));
   return same ? { outcome } : { outcome: outcomeOf(response, outcome.reply.usage), response };
 }
@@ -125,16 +127,16 @@ const MODEL_HOOKS = ["beforeModelCallback", "afterModelCallback", "onModelErrorC
 
 /** Never throws. `limit` may refuse the call, once no hook has answered in the model's place. */
 export async function callWithHooks(
-  scene: Scene,
+  active: ActiveAgent,
   model: Model,
   request: ModelRequest,
   limit: () => ModelOutcome | undefined,
 ): Promise<Hooked> {
-  const own: readonly string[] = scene.placed?.agent.functions ?? [];
-  if (!MODEL_HOOKS.some((hook) => own.includes(hook) || implementsHook(scene.plugins, hook))) {
+  const own: readonly string[] = active.placed?.agent.functions ?? [];
+  if (!MODEL_HOOKS.some((hook) => own.includes(hook) || implementsHook(active.plugins, hook))) {
     return { outcome: limit() ?? (await model.call(request)) };
   }
-  return callHooked(scene, model, request, limit).catch((error: unknown) => ({
+  return callHooked(active, model, request, limit).catch((error: unknown) => ({
     outcome: { ok: false, error: failureOf(error) },
   }));
 }

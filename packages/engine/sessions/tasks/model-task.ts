@@ -1,34 +1,43 @@
 import type { Outcome, Reply } from "../../../core/record/inputs.ts";
-import { callsOf, textOf } from "../../../core/schema/messages.ts";
-import { failure } from "../../../core/values/errors.ts";
+import type { TurnState } from "../../../core/record/turn.ts";
+import type { Message } from "../../../core/schema/messages.ts";
+import { callsOf, say, textOf } from "../../../core/schema/messages.ts";
+import type { Plan } from "../../../core/schema/program.ts";
+import { isNode } from "../../../core/sessions/agent-tree.ts";
+import type { Event, EventDraft } from "../../../core/sessions/event-schema.ts";
+import { hasActions } from "../../../core/sessions/events.ts";
+import { agentAt, agentToolOf } from "../../../core/sessions/turn.ts";
+import { eventId } from "../../../core/turns/values.ts";
+import { failure, StepwellError } from "../../../core/values/errors.ts";
+import { sizeOf } from "../../context/size.ts";
 import type { ModelOutcome } from "../../host/model.ts";
 import type { Tool } from "../../host/tool.ts";
 import type { Assignment } from "../../runs/assignment.ts";
 import { callModel } from "../../tasks/model.ts";
 import { type Callable, type Catalog, offerOf } from "../../tools/catalog.ts";
-import { builtInTools } from "../agents/built-in-tools.ts";
-import { isNode } from "../agents/compile.ts";
+import { toolOfAgent } from "../agents/built-in-tools.ts";
 import type { Context } from "../agents/context.ts";
 import { firstAnswer } from "../agents/plugin.ts";
-import { openingOf, plainConversation } from "../agents/prompt.ts";
+import { plainConversation, recalledBy, seesHistory, systemPromptOf } from "../agents/prompt.ts";
 import { withCallsTold } from "../agents/recall.ts";
 import { withoutRefused } from "../agents/refused.ts";
-import { type EventDraft, hasActions } from "../store/event.ts";
-import { eventId } from "../turns/memo.ts";
-import { draftNotice, openScene, routeFor, type Scene } from "../turns/scene.ts";
+import { checkDraft } from "../store/drafts.ts";
+import type { IsEnough } from "../store/history.ts";
+import { type ActiveAgent, activeAgentOf, extraToolsOf, routeFor } from "./active-agent.ts";
+import { holdsTurn, windowBytes } from "./invocation.ts";
 import { liveFieldsOf } from "./live-events.ts";
 import { callWithHooks, type Hooked, responseOf } from "./model-hooks.ts";
 
 const DEFAULT_MAX_LLM_CALLS = 500;
 const MAX_FUTILE_ROUNDS = 5;
 
-function overLimit({ turn, memo }: Scene): ModelOutcome | undefined {
+function overLimit({ turn }: ActiveAgent, { modelCalls, futileRounds }: TurnState): ModelOutcome | undefined {
   const { maxLlmCalls = DEFAULT_MAX_LLM_CALLS } = turn.runConfig;
-  if (maxLlmCalls > 0 && memo.modelCalls >= maxLlmCalls) {
+  if (maxLlmCalls > 0 && modelCalls >= maxLlmCalls) {
     const message = `The turn has made its ${maxLlmCalls} model calls. Raise runConfig.maxLlmCalls.`;
     return { ok: false, error: failure("LLM_CALL_LIMIT_EXCEEDED", message) };
   }
-  if (memo.futileRounds < MAX_FUTILE_ROUNDS) return undefined;
+  if (futileRounds < MAX_FUTILE_ROUNDS) return undefined;
   const message = `No tool call of the model's last ${MAX_FUTILE_ROUNDS} replies could be run. Their responses say why.`;
   return { ok: false, error: failure("TOOL_CALLS_REJECTED", message) };
 }
@@ -41,8 +50,27 @@ export function callableIn(context: Context, tool: Tool): Callable {
   return { tool: bound, offer: offerOf(tool) };
 }
 
-async function selectTools({ plugins, context }: Scene, found: Catalog, builtIn: Tool[]): Promise<Catalog> {
-  const all = [...found.values(), ...builtIn.map((tool) => ({ tool, offer: offerOf(tool) }))];
+function asAgentTool(plan: Plan, callable: Callable): Callable {
+  const called = "agent" in callable && agentToolOf(plan, callable.agent);
+  return called ? { ...callable, offer: offerOf(toolOfAgent(called)) } : callable;
+}
+
+async function selectTools(
+  { engine, plan }: Assignment<"model">,
+  active: ActiveAgent,
+  found: Catalog,
+): Promise<Catalog> {
+  const { plugins, context } = active;
+  const extra = await extraToolsOf(active, engine.host.module.tools);
+  const all = [
+    ...[...found.values()].map((one) => asAgentTool(plan, one)),
+    ...extra.map((tool) => ({ tool, offer: offerOf(tool) })),
+  ];
+  const twice = all.find(({ offer }, at) => all.findIndex((other) => other.offer.name === offer.name) < at);
+  if (twice) {
+    const message = `"${context.agentName}" has two tools named "${twice.offer.name}". Give its toolset a prefix or a filter.`;
+    throw new StepwellError("invalid", "NAME_TAKEN", message);
+  }
   const tools = Object.fromEntries(all.map((one) => [one.offer.name, "tool" in one ? one.tool : one.offer]));
   const chosen = (await firstAnswer(plugins, "beforeToolSelection", { callbackContext: context, tools })) ?? tools;
   const kept = all.filter(({ offer }) => Object.hasOwn(chosen, offer.name));
@@ -50,7 +78,12 @@ async function selectTools({ plugins, context }: Scene, found: Catalog, builtIn:
 }
 
 /** Undefined for a reply that the user is not to see: one that is asked for again, or a manifest's inner step. */
-function draftOf({ placed, context }: Scene, reply: Reply, hooked: Hooked, catalog: Catalog): EventDraft | undefined {
+function draftOf(
+  { placed, context }: ActiveAgent,
+  reply: Reply,
+  hooked: Hooked,
+  catalog: Catalog,
+): EventDraft | undefined {
   const calls = callsOf(reply.content);
   const usable = reply.problem === undefined && reply.finishReason === "stop";
   if (!calls.length && !(placed && usable)) return undefined;
@@ -68,18 +101,36 @@ function draftOf({ placed, context }: Scene, reply: Reply, hooked: Hooked, catal
   return isNode(placed) ? { ...draft, output } : draft;
 }
 
-/** The engine's own model task, with the session's history ahead of the step's transcript and hooks around the call. */
-export async function callModelInTurn(assignment: Assignment<"model">): Promise<Outcome> {
-  const { engine, run, plan, task } = assignment;
-  const scene = await openScene(assignment);
-  const { placed, context } = scene;
-  const events = withoutRefused(context.invocationContext.session.events, run.runId);
+/** What the model is sent of a history. */
+function messagesFrom({ run, plan, task }: Assignment<"model">, history: Event[]): Message[] {
+  const placed = agentAt(plan, task.owner.step);
+  const events = withoutRefused(history, run.runId);
+  if (!placed) return plainConversation(plan.program.manifest, withCallsTold(events, run.runId));
   // From this step's first event on, its transcript has everything.
   const own = events.findIndex(({ id }) => id.startsWith(eventId(run, task.owner.frame, "")));
-  const earlier = own < 0 ? events : events.slice(0, own);
-  const messages = placed
-    ? await openingOf(engine.host, placed, earlier, context)
-    : plainConversation(plan.program.manifest, withCallsTold(events, run.runId));
+  return recalledBy(placed, own < 0 ? events : events.slice(0, own), run.runId);
+}
+
+/** With more than its window, the oldest turn is pruned from the request, and so would all before it be. */
+function fillsRequest(assignment: Assignment<"model">): IsEnough {
+  const { run, plan, task } = assignment;
+  const [window, placed] = [windowBytes(assignment), agentAt(plan, task.owner.step)];
+  const { maxMessages = Number.POSITIVE_INFINITY } = plan.program.manifest.messages ?? {};
+  return (events) => {
+    if (!Number.isFinite(Math.min(window, maxMessages)) || !holdsTurn(run, events)) return false;
+    const messages = messagesFrom(assignment, events);
+    return (placed && !seesHistory(placed)) || messages.length >= maxMessages || sizeOf(messages) > window;
+  };
+}
+
+/** The engine's own model task, with the session's history ahead of the step's transcript and hooks around the call. */
+export async function callModelInTurn(assignment: Assignment<"model">): Promise<Outcome> {
+  const { engine, run, plan } = assignment;
+  const active = await activeAgentOf(assignment, fillsRequest(assignment));
+  const { placed, context } = active;
+  const recalled = messagesFrom(assignment, context.invocationContext.session.events);
+  const system = placed && (await systemPromptOf(engine.host, placed, context));
+  const messages = [...(system ? [say("system", system)] : []), ...recalled];
 
   let catalog: Catalog = new Map();
   let hooked: Hooked | undefined;
@@ -87,11 +138,11 @@ export async function callModelInTurn(assignment: Assignment<"model">): Promise<
     { ...assignment, plan: { ...plan, settings: { ...plan.settings, messages } } },
     {
       async catalog(found) {
-        catalog = await selectTools(scene, found, builtInTools(placed, engine.host.module.tools));
+        catalog = await selectTools(assignment, active, found);
         return catalog;
       },
       async call(model, request) {
-        hooked = await callWithHooks(scene, model, request, () => overLimit(scene));
+        hooked = await callWithHooks(active, model, request, () => overLimit(active, run.turn as TurnState));
         return hooked.outcome;
       },
     },
@@ -99,8 +150,8 @@ export async function callModelInTurn(assignment: Assignment<"model">): Promise<
   if (outcome.type !== "reply" || !hooked) return outcome;
   const { reply } = outcome;
   const { free } = hooked;
-  const draft = draftOf(scene, reply, hooked, catalog);
+  const draft = draftOf(active, reply, hooked, catalog);
   const actions = hasActions(context.actions) ? context.actions : undefined;
-  const notices = [...(reply.notices ?? []), draftNotice({ ...draft, actions }, { modelCall: !free })];
-  return { ...outcome, reply: { ...reply, notices, free, sets: routeFor(scene, context.actions) } };
+  const drafts = draft || actions ? [checkDraft({ ...draft, actions })] : [];
+  return { ...outcome, reply: { ...reply, drafts, free, sets: routeFor(active, context.actions) } };
 }

@@ -1,8 +1,8 @@
 import type { Outcome } from "../../../core/record/inputs.ts";
 import type { Assignment } from "../../runs/assignment.ts";
-import { callFunction } from "./function-task.ts";
+import { callFunctionInTurn } from "./function-task.ts";
+import { callHooks } from "./hooks-task.ts";
 import { callModelInTurn } from "./model-task.ts";
-import { recordTurn } from "./record.ts";
 import { callToolInTurn } from "./tool-task.ts";
 
 /** The step function's one way into conversations. */
@@ -13,8 +13,8 @@ export function performInTurn(assignment: Assignment): Promise<Outcome> {
     case "tool":
       return callToolInTurn(assignment as Assignment<"tool">);
     case "function":
-      return callFunction(assignment as Assignment<"function">);
+      return callFunctionInTurn(assignment as Assignment<"function">);
     default:
-      return recordTurn(assignment as Assignment<"session">);
+      return callHooks(assignment as Assignment<"hooks">);
   }
 }

@@ -1,19 +1,21 @@
 import type { Outcome, Question } from "../../../core/record/inputs.ts";
+import type { Fields } from "../../../core/sessions/event-schema.ts";
+import { asResponse, createEventActions } from "../../../core/sessions/events.ts";
+import { agentToolOf } from "../../../core/sessions/turn.ts";
 import { isObject, type JsonObject } from "../../../core/values/json.ts";
 import { conceal } from "../../host/redact.ts";
 import type { Tool, ToolContext } from "../../host/tool.ts";
-import { asResponse } from "../../host/tool.ts";
 import type { Assignment } from "../../runs/assignment.ts";
 import { callTool } from "../../tasks/tool.ts";
 import { describeThrown } from "../../tools/tool-error.ts";
-import { builtInTools } from "../agents/built-in-tools.ts";
+import { toolOfAgent } from "../agents/built-in-tools.ts";
 import { Context } from "../agents/context.ts";
 import { firstAnswer } from "../agents/plugin.ts";
-import type { Values } from "../store/event.ts";
-import { draftNotice, openScene, routeFor, type Scene } from "../turns/scene.ts";
+import { checkDraft } from "../store/drafts.ts";
+import { type ActiveAgent, activeAgentOf, extraToolsOf, routeFor } from "./active-agent.ts";
 
-/** What one attempt found out, beside its result. */
-type Attempt = { ran: boolean; question?: Question };
+/** What one attempt found out, beside its result. A call to an agent has two, one on each `side` of that agent's run. */
+type Attempt = { ran: boolean; question?: Question; side?: "before" | "after"; delegates?: boolean };
 
 /** A confirmation's payload, or the name of the credential that the user has sent. */
 export type Consent = { payload?: unknown; credentialKey?: string };
@@ -26,16 +28,21 @@ function questionOf({ actions, functionCallId = "" }: Context): Question | undef
 }
 
 async function execute(
-  { plugins, context, own }: Scene,
+  { plugins, context, own }: ActiveAgent,
   tool: Tool,
-  args: Values,
+  args: Fields,
   invoke: Tool["execute"],
   attempt: Attempt,
 ): Promise<unknown> {
   const params = { tool, toolArgs: args, toolContext: context };
-  let result: unknown = await firstAnswer(plugins, "beforeToolCallback", params);
-  result ??= await own("beforeToolCallback", { tool, args, context });
+  let result: unknown;
+  if (attempt.side !== "after") {
+    result = await firstAnswer(plugins, "beforeToolCallback", params);
+    result ??= await own("beforeToolCallback", { tool, args, context });
+  }
   if (result === undefined && !questionOf(context)) {
+    attempt.delegates = attempt.side === "before" || undefined;
+    if (attempt.delegates) return undefined;
     attempt.ran = true;
     try {
       result = await invoke(args, context as Context & ToolContext);
@@ -85,32 +92,37 @@ async function applyConsent({ log, task }: Assignment<"tool">, context: Context)
 
 /** The engine's own tool task, with the session in the tool's context and hooks around the call. */
 export async function callToolInTurn(assignment: Assignment<"tool">): Promise<Outcome> {
-  const scene = await openScene(assignment);
-  const { context } = scene;
+  const active = await activeAgentOf(assignment);
+  const { context } = active;
   const { actions } = context;
   await applyConsent(assignment, context);
-  const attempt: Attempt = { ran: false };
-  let kept: Pick<Extract<Outcome, { type: "result" }>, "notices" | "sets" | "ends"> = {};
+  const { engine, plan, log, task } = assignment;
+  const { verdict } = await log.read((values) => values.get(task.job.call));
+  const called = verdict.do === "delegate" ? agentToolOf(plan, verdict.agent) : undefined;
+  const reported = await log.read((values) => task.job.reported && structuredClone(values.get(task.job.reported)));
+  const attempt: Attempt = { ran: false, side: called && (reported ? "after" : "before") };
+  let kept: Pick<Extract<Outcome, { type: "result" }>, "actions" | "sets" | "ends"> = {};
   const outcome = await callTool(assignment, {
-    tools: builtInTools(scene.placed, assignment.engine.host.module.tools),
+    tools: called ? [toolOfAgent(called, reported)] : await extraToolsOf(active, engine.host.module.tools),
     wrappers: ["result", "results"],
     async execute(tool, input, given, invoke) {
       Object.assign(context, given, { functionCallId: given.toolCallId });
-      const result = await execute(scene, tool, input as Values, invoke, attempt);
+      const result = await execute(active, tool, input as Fields, invoke, attempt);
       // Reached only by a call that did not throw, so a failed one changes no state.
       const done = { ...actions, requestedAuthConfigs: {}, requestedToolConfirmations: {} };
       kept = {
-        notices: [draftNotice({ actions: done }, { toolCallId: given.toolCallId })],
-        sets: routeFor(scene, actions),
+        actions: createEventActions(checkDraft({ actions: done }).actions),
+        sets: routeFor(active, actions),
         ends: actions.skipSummarization || actions.transferToAgent !== undefined,
       };
       return result;
     },
   });
   if (outcome.type !== "result") return withoutCredentials(outcome, context);
-  const question = outcome.error ? undefined : attempt.question;
+  const { question, delegates } = outcome.error ? ({} as Attempt) : attempt;
+  const details = { rejected: !attempt.ran && !!outcome.error };
   return withoutCredentials(
-    { ...outcome, ...kept, question, free: !attempt.ran, details: { rejected: !attempt.ran && !!outcome.error } },
+    { ...outcome, ...kept, question, delegates, free: !attempt.ran || !!called, details },
     context,
   );
 }

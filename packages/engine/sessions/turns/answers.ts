@@ -1,25 +1,25 @@
 import type { Run } from "../../../core/record/run.ts";
+import type { Content, Event, FunctionResponse } from "../../../core/sessions/event-schema.ts";
+import {
+  getFunctionCalls,
+  getFunctionResponses,
+  REQUEST_CONFIRMATION,
+  REQUEST_CREDENTIAL,
+} from "../../../core/sessions/events.ts";
+import { type Pending, pendingOf, requestId } from "../../../core/turns/questions.ts";
+import { eventId } from "../../../core/turns/values.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
 import { isObject, type Json, type JsonObject, parseAnswer } from "../../../core/values/json.ts";
 import type { Engine } from "../../host/engine.ts";
 import { type Answer, decideApproval } from "../../runs/decide.ts";
+import { loadRun } from "../../runs/records.ts";
 import { LogReader } from "../../store/log.ts";
-import { loadRun } from "../../store/records.ts";
 import { credentialIn } from "../agents/context.ts";
-import { REQUEST_CONFIRMATION, REQUEST_CREDENTIAL } from "../agents/recall.ts";
+import { appendEvent } from "../store/append.ts";
 import { saveCredential } from "../store/credentials.ts";
-import {
-  type Content,
-  type Event,
-  type FunctionResponse,
-  getFunctionCalls,
-  getFunctionResponses,
-} from "../store/event.ts";
-import { appendEvent, readRecent } from "../store/history.ts";
+import { readRecent } from "../store/history.ts";
 import type { Store } from "../store/keys.ts";
 import type { Head } from "../store/session-head.ts";
-import { eventId } from "./memo.ts";
-import { type Pending, pendingOf, requestId } from "./questions.ts";
 import type { TurnRequest } from "./turn-request.ts";
 
 /** An approval that a response decides. `pending` is missing once it has been decided. */
@@ -49,7 +49,7 @@ async function targetOf(
   if ((!run || run.deleted) && isRequest)
     throw new StepwellError("conflict", "APPROVAL_CLOSED", "The turn that asked this is gone. Send a new message.");
   if (!run) return undefined;
-  const open = await pendingOf(new LogReader(engine, run), run);
+  const open = await new LogReader(engine, run).read((values) => pendingOf(values, run));
   const pending = open.find((one) => (one.details?.longRunning ? one.toolCallId : requestId(run, one.id)) === id);
   const approvalId = pending?.id ?? (isRequest ? id.split("@")[0] : undefined);
   return approvalId ? { run, approvalId, pending, name, response: (response ?? {}) as JsonObject } : undefined;
@@ -79,7 +79,7 @@ export type Answered = { calls: string[]; targets: Target[] };
 
 export async function findAnswered(engine: Engine, store: Store, head: Head, content: Content): Promise<Answered> {
   const responses = getFunctionResponses({ content });
-  const events = responses.length ? await readRecent(store, head) : [];
+  const events = await readRecent(store, head, (some) => responses.every((response) => askingIn(some, response)));
   const asking = responses.map((response) => askingIn(events, response));
   const found = await Promise.all(responses.map((response, at) => targetOf(engine, store, asking[at], response)));
   return { calls: asking.map((event) => event?.id ?? ""), targets: found.filter((target) => target !== undefined) };

@@ -1,18 +1,20 @@
+import type { SessionKey } from "../../../core/sessions/turn.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
 import type { Engine } from "../../host/engine.ts";
 import { digest } from "../../host/ids.ts";
-import type { Item } from "../../host/ports.ts";
+import type { Item, Write } from "../../host/ports.ts";
+import { listOldTurns } from "../../migrations/turn.ts";
 import { send } from "../../runs/apply.ts";
 import { deleteRun } from "../../runs/delete.ts";
-import { CONFLICT, scan, untilWritten, writeUntilTaken } from "../../store/documents.ts";
+import { loadRun } from "../../runs/records.ts";
+import { CONFLICT, scan, untilWritten } from "../../store/documents.ts";
 import { LogReader } from "../../store/log.ts";
-import { loadRun } from "../../store/records.ts";
 import { deleteFiles } from "../store/artifacts.ts";
-import type { Event } from "../store/event.ts";
-import { erase, hold, overwrite, type Packed, unpack } from "../store/items.ts";
-import type { SessionKey, Store } from "../store/keys.ts";
+import { erase, hold } from "../store/items.ts";
+import { storeOf } from "../store/keys.ts";
+import { counting, standInKey } from "../store/listing.ts";
+import type { ListedTurn } from "../store/session-head.ts";
 import { type Head, headKey, turnsPartition } from "../store/session-head.ts";
-import { storeOf } from "./scene.ts";
 
 /** Takes the place of a session's head, and is due until all that the session left has gone. */
 type Deleted = { tenant: string; head: Head };
@@ -20,18 +22,6 @@ type Deleted = { tenant: string; head: Head };
 const AGAIN_MS = 2000;
 /** One pass deletes runs for this long, and leaves the rest to the next. */
 const PASS_MS = 3000;
-
-/** Lists the turns that only the session's events and its queue know of, as those from Stepwell 0.1.0, and then erases it. */
-async function eraseEvents(store: Store, { home, turns = [] }: Head): Promise<void> {
-  const runIds = new Set(turns.map(({ runId }) => runId));
-  for await (const { data } of scan(store.table, { pk: home, from: "event/", to: "event/~" })) {
-    const event = await unpack(store, JSON.parse(data) as Packed<Event>);
-    if (event && /^run_\w{1,64}$/.test(event.invocationId)) runIds.add(event.invocationId);
-  }
-  for await (const { sk } of scan(store.table, { pk: turnsPartition(home) })) runIds.delete(sk);
-  for (const sk of runIds) await writeUntilTaken(store, [overwrite({ pk: turnsPartition(home), sk }, {})]);
-  await erase(store, home);
-}
 
 /** Gives whether the turn's run is gone. One that is working fails by itself at its next task, and is let finish that one. */
 async function deleteTurn(engine: Engine, tenant: string, home: string, runId: string): Promise<boolean> {
@@ -52,11 +42,14 @@ export async function finishDeleting(engine: Engine, item: Item): Promise<void> 
   const { table, clock } = engine;
   const { tenant, head } = JSON.parse(item.data) as Deleted;
   const store = storeOf(engine, tenant);
-  await eraseEvents(store, head);
+  await listOldTurns(store, head);
+  await erase(store, head.home);
   const end = clock.now() + PASS_MS;
   let isLeft = false;
-  for await (const { pk, sk } of scan(table, { pk: turnsPartition(head.home) })) {
-    const isGone = (await deleteTurn(engine, tenant, head.home, sk)) && (await table.write([{ delete: { pk, sk } }]));
+  for await (const { pk, sk, data } of scan(table, { pk: turnsPartition(head.home) })) {
+    const { runId } = JSON.parse(data) as ListedTurn;
+    const isGone =
+      (await deleteTurn(engine, tenant, head.home, runId)) && (await table.write([{ delete: { pk, sk } }]));
     isLeft ||= !isGone || clock.now() > end;
     if (clock.now() > end) break;
   }
@@ -85,7 +78,9 @@ export async function deleteSession(engine: Engine, tenant: string, key: Session
       version: 1,
       dueAt: store.clock.now() + PASS_MS + AGAIN_MS,
     };
-    return (await store.table.write([{ delete: held.key, ifVersion: held.version }, { put: item }])) ? item : CONFLICT;
+    const writes = [{ delete: held.key, ifVersion: held.version }, { delete: standInKey(store, head) }, { put: item }];
+    const write = (counts: Write[] = []): Promise<boolean> => store.table.write([...writes, ...counts]);
+    return (await (head.listedAt === undefined ? write() : counting(store, head, -1, write))) ? item : CONFLICT;
   });
   if (deleted) await finishDeleting(engine, deleted);
 }

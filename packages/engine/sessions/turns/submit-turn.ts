@@ -1,31 +1,36 @@
 import type { Run } from "../../../core/record/run.ts";
+import type { TurnHook } from "../../../core/record/turn.ts";
 import type { RunRequest } from "../../../core/schema/request.ts";
+import type { AgentSpec } from "../../../core/sessions/agent-schema.ts";
+import { placeAll, treesOf } from "../../../core/sessions/agent-tree.ts";
+import type { Content } from "../../../core/sessions/event-schema.ts";
+import { getFunctionCalls, stringifyContent } from "../../../core/sessions/events.ts";
+import type { SessionKey, Turn } from "../../../core/sessions/turn.ts";
 import { type Cursor, START } from "../../../core/values/cursor.ts";
 import { invalid, StepwellError } from "../../../core/values/errors.ts";
-import { canonical, type Json, type JsonObject, own } from "../../../core/values/json.ts";
+import { canonical, type Json, own } from "../../../core/values/json.ts";
 import { requireGrants, type Use } from "../../admission/grants.ts";
 import type { Engine } from "../../host/engine.ts";
 import type { Host } from "../../host/host.ts";
 import { deriveKey } from "../../host/ids.ts";
+import { migrateSession } from "../../migrations/turn.ts";
 import { type Found, findEarlier } from "../../runs/create.ts";
+import { requireRun, runNotFound } from "../../runs/records.ts";
 import { CONFLICT, untilWritten } from "../../store/documents.ts";
 import { LogReader } from "../../store/log.ts";
 import { keyReused, receiptWrite } from "../../store/receipts.ts";
-import { requireRun, runNotFound } from "../../store/records.ts";
 import { submit } from "../../submit/submit.ts";
-import { type AgentSpec, placeAll } from "../agents/agent.ts";
 import { isBuiltIn } from "../agents/built-in-tools.ts";
 import { checkAgent, findPlugins } from "../agents/check-agent.ts";
 import { compileAgent } from "../agents/compile.ts";
+import type { Hooks } from "../agents/plugin.ts";
 import { implementsHook } from "../agents/plugin.ts";
-import { type Content, getFunctionCalls, stringifyContent } from "../store/event.ts";
-import type { SessionKey, Store } from "../store/keys.ts";
+import type { Store } from "../store/keys.ts";
+import { storeOf } from "../store/keys.ts";
 import { type Head, holdHead } from "../store/session-head.ts";
 import { readState } from "../store/state.ts";
 import { type Answered, checkAnswers, decideAnswered, findAnswered } from "./answers.ts";
-import { placeWrites } from "./queue.ts";
-import { storeOf } from "./scene.ts";
-import type { Turn, TurnRequest } from "./turn-request.ts";
+import type { TurnRequest } from "./turn-request.ts";
 
 export interface TurnSubmission {
   tenant: string;
@@ -57,14 +62,29 @@ function checkMessage(content: Content): void {
 }
 
 /** The host's code that a tree uses, beside the tools of its prompt steps. */
-const usesOf = ({ module }: Host, root: AgentSpec): Use[] =>
+const usesOf = (host: Host, root: AgentSpec): Use[] =>
   placeAll(root).flatMap(({ agent }) => {
-    const replaced = (name: string): boolean => isBuiltIn(name) && !!module.tools?.some((tool) => tool.name === name);
+    const replaced = (name: string): boolean =>
+      isBuiltIn(name) && !!host.module.tools?.some((tool) => tool.name === name);
     const tools =
       agent.type === "tool" ? [agent.tool] : agent.type === "llm" ? (agent.tools ?? []).filter(replaced) : [];
     const functions = (agent.functions ?? []).map((part) => `${agent.name}.${part}`);
     return [...tools, ...functions].map((name) => ({ name, path: ["agent"] }));
   });
+
+/** A turn that needs none of these has no task but its own work. */
+function hooksOf(host: Host, { agent, plugins: names, message, runConfig }: Turn): TurnHook[] {
+  const plugins = findPlugins(host, names);
+  const has = (...hooks: (keyof Hooks)[]): boolean => hooks.some((hook) => implementsHook(plugins, hook));
+  const saves = runConfig.saveInputBlobsAsArtifacts && message.parts?.some(({ inlineData }) => inlineData);
+  const readsHistory = !agent || (agent.type === "llm" && agent.subAgents?.length);
+  const wanted = {
+    start: saves || readsHistory || has("onUserMessageCallback", "beforeRunCallback"),
+    event: has("onEventCallback"),
+    stop: has("afterRunCallback"),
+  };
+  return (["start", "event", "stop"] as const).filter((hook) => wanted[hook]);
+}
 
 async function rootOf(
   { host, table }: Engine,
@@ -77,9 +97,18 @@ async function rootOf(
   if (!agent === !manifest)
     throw invalid("REQUEST_INVALID", [{ path: [], message: "Give exactly one of agent and manifest" }]);
   if (agent && "type" in agent) {
-    await requireGrants(table, store.tenant, usesOf(host, agent));
+    const trees = treesOf(agent);
+    await requireGrants(
+      table,
+      store.tenant,
+      trees.flatMap((tree) => usesOf(host, tree)),
+    );
     checkAgent(host, agent);
-    return { manifest: compileAgent(agent, (hook) => implementsHook(plugins, hook)) };
+    const [root, ...called] = trees.map((tree) => compileAgent(tree, (hook) => implementsHook(plugins, hook)));
+    return {
+      manifest: root,
+      agents: called.length ? Object.fromEntries(called.map((one) => [one.id, one])) : undefined,
+    };
   }
   const state = { ...(await readState(store, head)), ...stateDelta };
   const declared = (manifest ?? own(host.agents, agent?.ref ?? ""))?.variables ?? [];
@@ -146,12 +175,12 @@ async function startTurn(
   };
   const root = await rootOf(engine, store, head, request);
   const goal = stringifyContent({ content: message }) || "[no text]";
-  // Every message to the session writes its head, so those of one process take turns.
-  const submitted = await engine.locks.hold(head.home, () =>
+  if (!head.format) await migrateSession(store, key);
+  // Messages that join a queue at once would all ask for the same entry, so those of one process take turns.
+  const submitted = await engine.locks.hold(`joining ${head.home}`, () =>
     submit(engine, {
-      ...{ tenant, origin, keys, session: turn as JsonObject, live: live && true },
+      ...{ tenant, origin, keys, turn: { settings: turn, hooks: hooksOf(engine.host, turn), live: live && true } },
       request: { ...root, budget, timeoutMs, policy, callback, stream: streamingMode === "sse", metadata: key, goal },
-      alongside: (runId) => placeWrites(store, turn, runId, engine.drivers.host),
     }),
   );
   if ("run" in submitted) return { run: submitted.run, after: START };

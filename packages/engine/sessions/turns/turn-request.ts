@@ -1,9 +1,8 @@
 import * as z from "zod";
 import { name, unsupported } from "../../../core/schema/fields.ts";
 import { runRequest } from "../../../core/schema/request.ts";
-import { type AgentSpec, agentSpec } from "../agents/agent.ts";
-import { type Content, content, type Values, values } from "../store/event.ts";
-import type { SessionKey } from "../store/keys.ts";
+import { agentSpec } from "../../../core/sessions/agent-schema.ts";
+import { content, values } from "../../../core/sessions/event-schema.ts";
 
 const LIVE_ONLY = [
   "responseModalities",
@@ -46,18 +45,3 @@ export const turnRequest = z.strictObject({
 
 export type RunConfig = z.infer<typeof runConfig>;
 export type TurnRequest = z.infer<typeof turnRequest>;
-
-/** What a turn's run keeps in its settings. It has no `agent` when its root is a manifest. */
-export type Turn = {
-  key: SessionKey;
-  /** Tells the session from a later one with the same id. */
-  home: string;
-  agent?: AgentSpec;
-  plugins?: string[];
-  message: Content;
-  stateDelta?: Values;
-  runConfig: RunConfig;
-  customMetadata?: Values;
-  /** The message is a transcript of speech. */
-  spoken?: boolean;
-};

@@ -1,6 +1,6 @@
-import { FORMAT, type Run } from "../../../core/record/run.ts";
-import { StepwellError } from "../../../core/values/errors.ts";
-import { fromFormat1 } from "./format-1.ts";
+import { FORMAT, type Run } from "../../core/record/run.ts";
+import { StepwellError } from "../../core/values/errors.ts";
+import { fromFormat1 } from "./record.ts";
 
 /** By the format that each reads, from 1. */
 const MIGRATIONS = [fromFormat1];

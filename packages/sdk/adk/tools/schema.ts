@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { messageOf, StepwellError } from "../../core/values/errors.ts";
-import type { JsonObject } from "../../core/values/json.ts";
+import { messageOf, StepwellError } from "../../../core/values/errors.ts";
+import type { JsonObject } from "../../../core/values/json.ts";
 
 export type Schema = z.ZodType | JsonObject;
 

@@ -1,10 +1,9 @@
-import { pendingApprovals } from "../../../core/record/approvals.ts";
-import type { Run } from "../../../core/record/run.ts";
-import { LIMITS } from "../../../core/values/limits.ts";
-import type { LogReader } from "../../store/log.ts";
-import type { AuthConfig } from "../agents/context.ts";
-import { REQUEST_CONFIRMATION, REQUEST_CREDENTIAL } from "../agents/recall.ts";
-import type { EventDraft, Values } from "../store/event.ts";
+import { pendingApprovals } from "../record/approvals.ts";
+import type { Run } from "../record/run.ts";
+import type { EventDraft, Fields } from "../sessions/event-schema.ts";
+import { REQUEST_CONFIRMATION, REQUEST_CREDENTIAL } from "../sessions/events.ts";
+import { LIMITS } from "../values/limits.ts";
+import type { Values } from "../values/slots.ts";
 
 /** An open approval, as far as a conversation cares. */
 export interface Pending {
@@ -12,18 +11,18 @@ export interface Pending {
   stepId: string;
   toolCallId?: string;
   toolName?: string;
-  input?: Values;
+  input?: Fields;
   reason?: string;
   prompt?: string;
   omitted?: string[];
-  details?: { payload?: unknown; authConfig?: AuthConfig; longRunning?: boolean };
+  details?: { payload?: unknown; authConfig?: { credentialKey: string }; longRunning?: boolean };
 }
 
 /** The user is shown a call in an event, which can be as large as any value. */
 const SHOWN = { eachBytes: LIMITS.valueBytes, allBytes: LIMITS.valueBytes };
 
-export const pendingOf = (log: LogReader, run: Run): Promise<Pending[]> =>
-  log.read((values) => pendingApprovals(values, run, SHOWN) as unknown as Pending[]);
+export const pendingOf = (values: Values, run: Run): Pending[] =>
+  pendingApprovals(values, run, SHOWN) as unknown as Pending[];
 
 /** The id of the function call that puts an approval to the user. It names the approval, so the answer finds it. */
 export const requestId = ({ runId }: Run, approvalId: string): string => `${approvalId}@${runId}`;
@@ -33,7 +32,7 @@ export function requestFor(run: Run, approval: Pending): { name: string; draft: 
   const { toolCallId = approval.id, toolName = approval.stepId, input = {}, details = {} } = approval;
   if (details.longRunning) return undefined;
   const id = requestId(run, approval.id);
-  const ask = (name: string, args: Values, actions: EventDraft["actions"]) => ({
+  const ask = (name: string, args: Fields, actions: EventDraft["actions"]) => ({
     name,
     draft: {
       content: { role: "model", parts: [{ functionCall: { id, name, args } }] },

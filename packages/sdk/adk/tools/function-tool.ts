@@ -1,9 +1,9 @@
 import type * as z from "zod";
-import { StepwellError } from "../../core/values/errors.ts";
-import type { JsonObject } from "../../core/values/json.ts";
-import type { Effect, Tool, ToolContext } from "../../engine/host/tool.ts";
-import type { Context } from "../../engine/sessions/agents/context.ts";
-import { refuseOthers } from "../engines/options.ts";
+import { StepwellError } from "../../../core/values/errors.ts";
+import type { JsonObject } from "../../../core/values/json.ts";
+import type { Effect, Tool, ToolContext } from "../../../engine/host/tool.ts";
+import type { Context } from "../../../engine/sessions/agents/context.ts";
+import { refuseOthers } from "../../engines/options.ts";
 import { isZod, toJsonSchema } from "./schema.ts";
 
 export type SessionToolContext = Context & ToolContext;

@@ -1,8 +1,4 @@
-import { randomUUID } from "node:crypto";
 import * as z from "zod";
-import { parseDocument } from "../../../core/schema/parse.ts";
-import { messageOf, StepwellError } from "../../../core/values/errors.ts";
-import { exactJson } from "../../../core/values/json.ts";
 
 export const values = z.record(z.string(), z.unknown());
 const base64 = z.base64({ error: "Give the bytes as base64" });
@@ -90,7 +86,7 @@ export const sessionEvent = llmResponse
 /** An event as a caller may write it: `createEvent` fills in the rest. */
 export const eventDraft = sessionEvent.partial().extend({ actions: actions.partial().optional() });
 
-export type Values = z.infer<typeof values>;
+export type Fields = z.infer<typeof values>;
 export type Part = z.infer<typeof part>;
 export type Content = z.infer<typeof content>;
 export type FunctionCall = z.infer<typeof functionCall>;
@@ -100,62 +96,3 @@ export type EventActions = z.infer<typeof actions>;
 export type LlmResponse = z.infer<typeof llmResponse>;
 export type Event = z.infer<typeof sessionEvent>;
 export type EventDraft = z.infer<typeof eventDraft>;
-
-export const createEventActions = (given: Partial<EventActions> = {}): EventActions => ({
-  stateDelta: {},
-  artifactDelta: {},
-  requestedAuthConfigs: {},
-  requestedToolConfirmations: {},
-  ...given,
-});
-
-export const createEvent = (draft: EventDraft = {}): Event => ({
-  ...draft,
-  id: draft.id ?? randomUUID(),
-  invocationId: draft.invocationId ?? "",
-  timestamp: draft.timestamp ?? Date.now(),
-  actions: createEventActions(draft.actions),
-});
-
-/** What the user's code gave as an event, as the JSON that will be stored. */
-export function checkDraft(given: unknown): EventDraft {
-  try {
-    return parseDocument(eventDraft, JSON.parse(exactJson(given)), "EVENT_INVALID", {
-      maxNodes: Number.POSITIVE_INFINITY,
-    });
-  } catch (error) {
-    throw new StepwellError("invalid", "EVENT_INVALID", `An event or its state cannot be stored: ${messageOf(error)}`);
-  }
-}
-
-export const hasActions = (given: EventActions): boolean =>
-  Object.values(given).some((value) => (typeof value === "object" ? Object.keys(value).length : value));
-
-export const mergeActions = (first: EventActions | undefined, second: Partial<EventActions> = {}): EventActions =>
-  createEventActions({
-    ...first,
-    ...second,
-    stateDelta: { ...first?.stateDelta, ...second.stateDelta },
-    artifactDelta: { ...first?.artifactDelta, ...second.artifactDelta },
-  });
-
-export const partsOf = (event: LlmResponse): Part[] => event.content?.parts ?? [];
-
-export const getFunctionCalls = (event: LlmResponse): FunctionCall[] =>
-  partsOf(event).flatMap((each) => each.functionCall ?? []);
-
-export const getFunctionResponses = (event: LlmResponse): FunctionResponse[] =>
-  partsOf(event).flatMap((each) => each.functionResponse ?? []);
-
-/** The event's text, without the model's thoughts. */
-export const stringifyContent = (event: LlmResponse): string =>
-  partsOf(event)
-    .map((each) => (each.thought ? "" : (each.text ?? "")))
-    .join("");
-
-/** True for an event that an agent ends on: its answer, or a request that the user must answer. */
-export function isFinalResponse(event: Event): boolean {
-  const { skipSummarization, requestedAuthConfigs } = event.actions;
-  if (skipSummarization || event.longRunningToolIds?.length || Object.keys(requestedAuthConfigs).length) return true;
-  return !event.partial && !getFunctionCalls(event).length && !getFunctionResponses(event).length;
-}

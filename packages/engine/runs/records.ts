@@ -2,8 +2,8 @@ import { isActive, type Run, type Status } from "../../core/record/run.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { pad } from "../host/ids.ts";
 import type { Item, Key, Table, Write } from "../host/ports.ts";
-import { put } from "./documents.ts";
-import { migrate } from "./migrations/index.ts";
+import { migrate } from "../migrations/index.ts";
+import { put } from "../store/documents.ts";
 
 /** With `uid`, a later run that has taken over the id does not count. */
 export type RunKey = Pick<Run, "tenant" | "runId"> & { uid?: string };

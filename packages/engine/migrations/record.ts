@@ -1,5 +1,7 @@
-import { callIdOf } from "../../../core/record/doubts.ts";
-import type { Run, Stop } from "../../../core/record/run.ts";
+import { callIdOf } from "../../core/record/doubts.ts";
+import type { Block, GraphState, LoopState } from "../../core/record/frames.ts";
+import type { Run, Stop } from "../../core/record/run.ts";
+import { beginTurnMigration } from "./turn.ts";
 
 /** Format 1 named a call in doubt by its run and its task. */
 function nameCall(stop: Stop | undefined): string | undefined {
@@ -8,8 +10,29 @@ function nameCall(stop: Stop | undefined): string | undefined {
   return details?.callId as string | undefined;
 }
 
+/** Moves a field to its new name. */
+function rename(holder: object | undefined, from: string, to: string): void {
+  if (!holder || !(from in holder)) return;
+  Object.assign(holder, { [to]: Reflect.get(holder, from) });
+  Reflect.deleteProperty(holder, from);
+}
+
+function renameRounds({ branches }: Block): void {
+  for (const { state } of branches) {
+    rename(state, "turn", "round");
+    const { iterations = [], visits = [] } = (state ?? {}) as Partial<LoopState & GraphState>;
+    for (const { block } of [...iterations, ...visits]) if (block) renameRounds(block);
+    if (state && "branches" in state) renameRounds(state);
+  }
+}
+
 /** Brings a record of Stepwell 0.1.0 to format 2, in place. Its log is read as it is. */
 export function fromFormat1(run: Run): void {
+  renameRounds(run.root);
+  rename(run.parent, "told", "reported");
+  for (const wait of run.waits) wait.kind = "approval";
+  run.fatesAfter = run.serial;
+  beginTurnMigration(run);
   nameCall(run.stop);
   for (const child of run.children) {
     const callId = nameCall(child.stop);

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { count, jsonObject, modelReference, name } from "../../../core/schema/fields.ts";
-import { LIMITS } from "../../../core/values/limits.ts";
+import { count, jsonObject, modelReference, name } from "../schema/fields.ts";
+import { LIMITS } from "../values/limits.ts";
 
 export const agentName = z
   .string()
@@ -13,6 +13,7 @@ export const CODE = [
   "run",
   "instruction",
   "globalInstruction",
+  "toolsets",
   "beforeAgentCallback",
   "afterAgentCallback",
   "beforeModelCallback",
@@ -67,6 +68,7 @@ const workflow = z.strictObject({
 const functionNode = z.strictObject({
   ...every,
   type: z.literal("function"),
+  effect: z.enum(["idempotent", "irreversible"]).optional().describe("An irreversible node runs at most once"),
   timeoutMs: count.max(LIMITS.taskTimeoutMs).optional(),
   retry: z
     .strictObject({ maxAttempts: count.max(100), initialDelayMs: z.int().min(0), maxDelayMs: z.int().min(0) })
@@ -78,7 +80,8 @@ const joinNode = z.strictObject({ ...every, type: z.literal("join") });
 
 type Parent = { subAgents?: AgentSpec[] };
 
-export type LlmSpec = z.infer<typeof llm> & Parent;
+export type AgentToolSpec = { agent: AgentSpec; skipSummarization?: boolean };
+export type LlmSpec = z.infer<typeof llm> & Parent & { agentTools?: AgentToolSpec[] };
 export type WorkflowSpec = z.infer<typeof workflow> & Parent;
 /** An agent as data, which is how it reaches a server. A workflow's nodes are its `subAgents`. */
 export type AgentSpec =
@@ -93,9 +96,14 @@ const subAgents: z.ZodType<AgentSpec[] | undefined, AgentSpec[] | undefined> = z
   .meta({ id: "SubAgents" })
   .optional();
 
+const agentTools: z.ZodType<AgentToolSpec[] | undefined, AgentToolSpec[] | undefined> = z
+  .lazy(() => z.array(z.strictObject({ agent: agentSpec, skipSummarization: z.boolean().optional() })))
+  .meta({ id: "AgentTools" })
+  .optional();
+
 export const agentSpec: z.ZodType<AgentSpec, AgentSpec> = z
   .discriminatedUnion("type", [
-    llm.extend({ subAgents }),
+    llm.extend({ subAgents, agentTools }),
     group.extend({ subAgents }),
     loop.extend({ subAgents }),
     workflow.extend({ subAgents }),
@@ -104,38 +112,3 @@ export const agentSpec: z.ZodType<AgentSpec, AgentSpec> = z
     joinNode,
   ])
   .meta({ id: "Agent" });
-
-/** An agent in its tree. `path` runs from the root down to the agent itself. */
-export type Placed = { agent: AgentSpec; path: AgentSpec[] };
-
-export function placeAll(agent: AgentSpec, above: AgentSpec[] = []): Placed[] {
-  const path = [...above, agent];
-  return [{ agent, path }, ...(agent.subAgents ?? []).flatMap((sub) => placeAll(sub, path))];
-}
-
-/** Whom the agent may hand the conversation to: its sub-agents and, under another LLM agent, its parent and peers. */
-export function transferTargets({ agent, path }: Placed): AgentSpec[] {
-  if (agent.type !== "llm") return [];
-  const parent = path.at(-2);
-  const targets = [...(agent.subAgents ?? [])];
-  if (parent?.type !== "llm") return targets;
-  if (!agent.disallowTransferToParent) targets.push(parent);
-  if (!agent.disallowTransferToPeers) targets.push(...(parent.subAgents ?? []).filter((peer) => peer !== agent));
-  return targets;
-}
-
-/** An agent keeps the conversation between turns only if it can hand it all the way back to the root. */
-export const keepsConversation = ({ path }: Placed): boolean =>
-  path.every((agent, depth) => agent.type === "llm" && (depth === 0 || !agent.disallowTransferToParent));
-
-export const modelOf = ({ path }: Placed): LlmSpec["model"] =>
-  path.findLast((agent): agent is LlmSpec => agent.type === "llm" && agent.model !== undefined)?.model;
-
-/** Agents that run side by side are on different branches, and do not see each other's events. */
-export function branchOf({ path }: Placed): string | undefined {
-  const forks = path.flatMap((agent, depth) => {
-    const parent = path[depth - 1];
-    return parent?.type === "parallel" ? [parent.name, agent.name] : [];
-  });
-  return forks.join(".") || undefined;
-}

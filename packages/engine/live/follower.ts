@@ -1,15 +1,17 @@
 import { isActive } from "../../core/record/run.ts";
+import type { Event } from "../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
-import { createEvent, type Event } from "../sessions/store/event.ts";
+import { loadRun } from "../runs/records.ts";
+import { createEvent } from "../sessions/store/drafts.ts";
 import { readHistory } from "../sessions/store/history.ts";
-import { replace } from "../sessions/store/items.ts";
 import type { Store } from "../sessions/store/keys.ts";
+import { storeOf } from "../sessions/store/keys.ts";
+import { headWrites } from "../sessions/store/listing.ts";
 import { type Head, holdHead } from "../sessions/store/session-head.ts";
 import { createSession } from "../sessions/store/sessions.ts";
-import { storeOf } from "../sessions/turns/scene.ts";
 import { CONFLICT, untilWritten } from "../store/documents.ts";
-import { loadRun } from "../store/records.ts";
+import { readQueue } from "../store/queue.ts";
 import { answer, type Holder } from "./answer.ts";
 import { handleAt, positionOf } from "./handle.ts";
 import type { ServerMessage, Setup } from "./socket/protocol.ts";
@@ -33,12 +35,12 @@ export async function takeSession(
     const held = await holdHead(store, setup);
     const head = { ...held.value, holder };
     const position = handle === undefined ? head.count : positionOf(head, handle);
-    return (await store.table.write([replace(held, head)])) ? { head, position } : CONFLICT;
+    return (await store.table.write(headWrites(store, held, head))) ? { head, position } : CONFLICT;
   });
 }
 
 /** Follows a session for its holder: passes on each event once it is stored, and answers for the turn in front. */
-export class Attendance {
+export class SessionFollower {
   /** Runs that this connection has started or answered, and that have not been seen to stop since. */
   readonly awaited = new Map<string, symbol>();
   readonly #engine: Engine;
@@ -69,8 +71,9 @@ export class Attendance {
   }
 
   /** The runs of the turns that are under way or waiting. */
-  get turns(): Set<string> {
-    return new Set([...this.awaited.keys(), ...(this.#head.turns ?? []).map(({ runId }) => runId)]);
+  async turns(): Promise<string[]> {
+    const { holders, waiters } = await readQueue(this.#engine.table, this.#head.home);
+    return [...new Set([...holders, ...waiters.map(({ runId }) => runId), ...this.awaited.keys()])];
   }
 
   pass(event: Event): void {
@@ -105,7 +108,7 @@ export class Attendance {
       if (isGoing && (await answer(this.#engine, run, this.#holder))) continue;
       if (runId && !isGoing && this.awaited.get(runId) === expectation) this.awaited.delete(runId);
 
-      const front = this.#head.turns?.[0]?.runId ?? [...this.awaited.keys()][0];
+      const front = run?.place ? runId : (await this.turns())[0];
       const isIdle = !isGoing && !this.awaited.size;
       if (front !== runId) runId = front;
       else if (isIdle && wished === "finish") return;

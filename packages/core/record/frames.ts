@@ -1,0 +1,88 @@
+import type { Stage } from "../schema/governance.ts";
+import type { Step } from "../schema/manifest.ts";
+import type { Scope } from "../values/scope.ts";
+import type { List, Ref, Slot } from "../values/slots.ts";
+import type { ModelJob } from "./run.ts";
+/** One execution of a step. `state` is that of the step's type. */
+export type Branch = { step: number; frame: number; state?: FrameStates[Step["type"]]; done?: { output?: Slot } };
+
+/** A list of steps in progress. Branches may finish in any order, and are joined in the manifest's. */
+export type Block = { next: number; branches: Branch[]; scope: Scope; last?: Slot };
+
+/** What each type of step keeps between commits. */
+export type FrameStates = {
+  prompt: PromptState;
+  tool: PromptState;
+  loop: LoopState;
+  graph: GraphState;
+  sequence: Block;
+  approval: { wait?: number };
+  "sub-run": { child?: number };
+  webhook: { task?: number };
+  code: { task?: number };
+  function: { task?: number };
+};
+
+/** An iteration writes to a scope of its own, which is merged into the loop's when its turn to join comes. */
+export type Iteration = { position: number; block: Block; done?: boolean; skipped?: boolean };
+
+export type LoopState = {
+  source?: Ref;
+  /** What is wrong with the source, if it cannot be read as a list. */
+  problem?: string;
+  size: number;
+  text: boolean;
+  next: number;
+  results: { items: List; bytes: number };
+  iterations: Iteration[];
+  previous?: Slot;
+  last?: Slot;
+  goalMetAt?: number;
+};
+
+export type GraphState = {
+  /** Each is one execution of one of the graph's steps, in a scope of its own. It has a block once it has begun. */
+  visits: { index: number; input: Slot; block?: Block }[];
+  /** By step index: how often it has been reached, and for a join what has arrived so far. */
+  counts: Record<number, number>;
+  arrived: Record<number, Record<string, Slot>>;
+  last?: Slot;
+};
+
+/** Where one proposed call stands. "cleared" means that it may run when its turn comes. */
+export type CallState =
+  "cleared" | "answered" | { task: number } | { wait: number; isResult?: boolean } | { child: number };
+
+/** The tool calls of one reply. `first` numbers them among all the calls of the step. */
+export type Round = { calls: Ref; first: number; states: CallState[]; decisions?: Record<number, Slot> };
+
+/** One way to an answer. It starts afresh for each stage of the outer loop, and after a failure. */
+export type AnswerPass = Omit<ModelJob, "kind" | "transcript" | "stage"> & {
+  modelCalls: number;
+  toolCalls?: number;
+  repairs?: number;
+};
+
+export type Outer = {
+  iteration: number;
+  stage: Stage;
+  answer?: Slot;
+  score?: number;
+  best?: { score: number; answer: Slot };
+};
+
+export type PromptState = {
+  transcript: List;
+  pass: AnswerPass;
+  task?: number;
+  round?: Round;
+  /** A tool's result that is to be the step's output, once the other calls of its reply are answered. */
+  ending?: Slot;
+  /** How many tool calls have been proposed. It makes each call's idempotency key. */
+  proposed?: number;
+  outer?: Outer;
+  /** What a contract is judged by. `since` is the run's active time when the step began. */
+  record?: { since: number; costMicroUsd: number; used: string[] };
+  /** The contract's fallback agent, once it has taken over. */
+  substitute?: number;
+};

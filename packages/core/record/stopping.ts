@@ -1,0 +1,17 @@
+import type { Change } from "./change.ts";
+import type { StopReason } from "./run.ts";
+import { isActive } from "./run.ts";
+import { fundedWork, isWork, leasedWork, wantedWork } from "./tasks.ts";
+import { openApprovals } from "./waits.ts";
+/** Undefined while there is work. Suspended is never written as such: it means that the run has waits and no work. */
+export function stopReasonOf({ run, unfinished }: Change): StopReason | undefined {
+  const children = run.children.filter(({ owner }) => owner);
+  const working = leasedWork(run).length > 0 || children.some(({ status }) => isActive(status));
+  if (run.stop) return working && !run.stop.abrupt ? undefined : run.stop.reason;
+  if (working || fundedWork(run).length > 0 || (unfinished && isActive(run.status))) return undefined;
+  if (wantedWork(run).length && !run.bill.starved) return undefined;
+  const below = children.map((child) => child.stop?.reason);
+  if (openApprovals(run).length || below.includes("awaiting_approval")) return "awaiting_approval";
+  if (wantedWork(run).length || below.includes("credit_exhausted")) return "credit_exhausted";
+  return run.tasks.some(isWork) || below.includes("budget_exhausted") ? "budget_exhausted" : undefined;
+}

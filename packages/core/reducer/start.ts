@@ -1,0 +1,58 @@
+import type { Change } from "../record/change.ts";
+import type { Start } from "../record/inputs.ts";
+import type { Run } from "../record/run.ts";
+import { FORMAT } from "../record/run.ts";
+import type { Plan } from "../schema/program.ts";
+import { emptyBlock } from "../steps/block.ts";
+import { START } from "../values/cursor.ts";
+import type { Json } from "../values/json.ts";
+import { setSlots } from "../values/scope.ts";
+import { emptyMeter } from "../values/usage.ts";
+import { obey } from "./lifecycle.ts";
+/** A run before its first commit. */
+export function blankRun(
+  { tenant, runId, uid, manifestHash, requestHash, budget, deadline, stepMicroUsd, prepaid, parent, hooks = [] }: Start,
+  { settings }: Plan,
+  now: number,
+): Run {
+  return {
+    format: FORMAT,
+    version: 0,
+    tenant,
+    runId,
+    uid,
+    agent: settings.manifest.id,
+    manifestHash,
+    requestHash,
+    settings: "",
+    status: "queued",
+    cursor: START,
+    createdAt: now,
+    updatedAt: now,
+    activeMs: 0,
+    deadline,
+    serial: 0,
+    root: emptyBlock(),
+    tasks: [],
+    waits: [],
+    children: [],
+    usage: emptyMeter(),
+    settled: 0,
+    budget,
+    bill: { stepMicroUsd, unposted: emptyMeter(), held: prepaid && stepMicroUsd > 0 ? 0 : undefined },
+    parent: parent && { ...parent, serial: 0, resumes: 0, news: 0, reported: 0 },
+    callback: settings.callback && { sent: START, owed: START, failures: 0, total: 0, done: 0 },
+    turn: settings.session && { stage: "new", hooks, modelCalls: 0, futileRounds: 0 },
+  };
+}
+
+export function start(change: Change, { variables, order }: Start): void {
+  const { run, values, plan } = change;
+  run.settings = values.store(plan.settings as Json);
+  run.metadata = plan.settings.metadata && values.put(plan.settings.metadata);
+  const given = variables.map(({ key, value }) => [key.toLowerCase(), values.put(value)]);
+  if (given.length) setSlots(values, run.root.scope, Object.fromEntries(given));
+  const messages = plan.settings.messages && { count: plan.settings.messages.length };
+  change.emit("run.started", undefined, { manifestId: run.agent, startStepIndex: 0, messages });
+  if (order) obey(change, order);
+}

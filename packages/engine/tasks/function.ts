@@ -1,0 +1,60 @@
+import type { Outcome } from "../../core/record/inputs.ts";
+import { idempotencyKeyOf } from "../../core/record/tasks.ts";
+import { nodeAt } from "../../core/schema/program.ts";
+import { failure, messageOf, StepwellError } from "../../core/values/errors.ts";
+import type { Json, JsonObject } from "../../core/values/json.ts";
+import { exactJson, own } from "../../core/values/json.ts";
+import type { Host, UserFunction } from "../host/host.ts";
+import type { ToolContext } from "../host/tool.ts";
+import type { Assignment } from "../runs/assignment.ts";
+import { traceparentOf } from "../telemetry/ids.ts";
+import { effectOfThrow } from "../tools/tool-error.ts";
+/** What every function is given. In a turn, its context has these too. */
+export type FunctionContext = Omit<ToolContext, "toolCallId">;
+
+/** Calls a function, and makes an outcome of what it gives. */
+export type Invoke = (code: UserFunction, context: FunctionContext, input: Json | undefined) => Promise<Outcome>;
+
+const invokePlain: Invoke = async (code, context, input) => ({
+  type: "result",
+  output: JSON.parse(exactJson(await code(context, input))) as Json,
+});
+
+export function functionNamed({ module }: Host, name: string): UserFunction {
+  const found = own(module.functions, name);
+  if (found) return found;
+  throw new StepwellError(
+    "invalid",
+    "FUNCTION_NOT_FOUND",
+    `The engine's module has no function "${name}". ${EXPORT_CODE}`,
+  );
+}
+
+export const EXPORT_CODE =
+  "For a deployment, write `export const { tools, functions, plugins } = moduleOf(app)` and deploy again.";
+
+/** The step's variables, as a copy that its code may change. */
+export const givenTo = async ({ log, task }: Assignment<"function">): Promise<{ input?: Json; output?: Json }> =>
+  structuredClone(await log.read((values) => values.get<JsonObject>({ fields: values.get(task.job.bindings) })));
+
+/** An irreversible function that throws may have acted, so it is in doubt unless it says that it has not. */
+export async function callFunction(assignment: Assignment<"function">, invoke = invokePlain): Promise<Outcome> {
+  const { engine, run, plan, task, signal, timer } = assignment;
+  const { id: stepId, name = stepId } = nodeAt(plan.program, task.owner.step).step;
+  const code = functionNamed(engine.host, `${name}.run`);
+  const { input } = await givenTo(assignment);
+  const { runId, tenant } = run;
+  const [idempotencyKey, traceparent] = [idempotencyKeyOf(run, task), traceparentOf(run, plan.settings, task)];
+
+  signal.throwIfAborted();
+  if (task.job.once) timer.checkLease();
+  timer.acted = true;
+  try {
+    return await invoke(code, { runId, tenant, stepId, idempotencyKey, traceparent, signal }, input);
+  } catch (error) {
+    const message = `The node "${stepId}" threw: ${messageOf(error)}`;
+    if (task.job.once && effectOfThrow(error) !== "none")
+      return { type: "unknown", cause: `${message.replace(/\.$/, "")}.` };
+    return { type: "failed", error: { ...failure("NODE_FAILED", message), retryable: true } };
+  }
+}
