@@ -138,7 +138,8 @@ export function checkCallbacks({ run, events }: History, seen: Seen): void {
 }
 
 export function checkErased({ store }: World, ledgerRows: number): void {
-  const left = [...store.items.keys(), ...store.blobKeys].filter((key) => !/^(ledger|account|credits|once)#/.test(key));
+  const lasting = /^(ledger|account|credits|once)#|^(app|user)-state| whole$/;
+  const left = [...store.items.keys(), ...store.blobKeys].filter((key) => !lasting.test(key));
   assert.equal(left.length, 0, `retention: ${left.slice(0, 3).join(", ")} outlived the run`);
   assert.equal(store.itemsOf("ledger").length, ledgerRows, "retention: the ledger has changed");
 }

@@ -13,7 +13,7 @@ export const FENCES = {
   "lease-token": [
     ["engine/driver/perform.ts", 'token: task.lease?.token ?? ""', "token: String(task.id)"],
     [
-      "core/reducer/reduce.ts",
+      "core/reducer/accept.ts",
       "task.lease?.token === input.token) :",
       "task.lease && [task.lease.token, String(task.id)].includes(input.token)) :",
     ],
@@ -44,5 +44,28 @@ export const FENCES = {
   ],
   "credit-receipt": [["engine/admission/credit.ts", "sk: digest(idempotencyKey)", "sk: randomId()"]],
   "waiter-wake-up": [["engine/admission/credit.ts", "await wakeWaiters(engine, tenant);", ""]],
+  "function-once": [["core/steps/function.ts", 'effect === "irreversible" || undefined', "undefined"]],
+  "one-place": [["engine/store/queue.ts", "takes === undefined ? undefined : 0", "undefined"]],
+  "waiter-number": [["engine/store/queue.ts", "{ ...waiter, ifVersion: 0 }", "waiter"]],
+  "arrival-order": [["core/reducer/queue.ts", "own ? state.waiters.indexOf(own) : state.waiters.length", "0"]],
+  "queue-wake-up": [["engine/runs/apply.ts", "await moveQueueOn(engine, committed.queue);", ";"]],
+  "queue-second-look": [["engine/runs/create.ts", "await moveQueueOn(engine, created.queue);", ";"]],
+  "queue-reminder": [
+    ["engine/store/queue.ts", ", dueAt: now + QUEUE_CHECK_MS", ""],
+    [
+      "engine/driver/errands.ts",
+      "item?.dueAt !== undefined && item.dueAt <= by",
+      "item && (item.dueAt ?? Infinity) <= by",
+    ],
+  ],
+  "held-work": [["core/record/tasks.ts", 'run.tasks.some(({ job }) => job.kind === "hooks")', "false"]],
+  "session-head": [
+    [
+      "engine/sessions/store/append.ts",
+      "write([...headWrites(store, held, head),",
+      "write([...headWrites(store, held, head).map(({ put }) => ({ put })),",
+    ],
+  ],
+  "shared-state": [["core/reducer/turn.ts", '...readTurn(change.values, turn, "shared"),', ""]],
   "callback-cursor": [["engine/callbacks/deliver.ts", "!attempt.delivered && !hopeless", "false"]],
 };

@@ -30,8 +30,9 @@ export function resolvedTask({ runId }: Run, { type, data }: PlacedEvent): numbe
   return type === "call.resolved" && owner === runId ? Number(task) : undefined;
 }
 
-/** The event says that a model, a tool, a webhook or code has done its work, which is what a step's price is for. */
+/** The event says that a model, a tool, a webhook, a function or code has done its work, which is what a step's price is for. */
 export function isSettlement({ type, data }: PlacedEvent): boolean {
-  if (type === "model.tool.completed") return data?.taskId !== undefined;
-  return ["model.completed", "webhook.attempt.completed", "code.execution.completed"].includes(type) && !data?.failed;
+  // The call of an agent is free. Its own run pays for its steps.
+  if (type === "model.tool.completed") return data?.taskId !== undefined && !data.toolName?.startsWith("agent_");
+  return /^(model|webhook\.attempt|code\.execution|function)\.completed$/.test(type) && !data?.failed;
 }

@@ -22,12 +22,12 @@ export const STEP_PRICE = 100;
 
 /** What a run may honestly fail with when the world misbehaves. A resume gets past each of them. */
 export const isMishap = (code: unknown): boolean =>
-  /^(OUTCOME_UNKNOWN|ATTEMPTS_EXHAUSTED|MODEL_UNAVAILABLE|(WEBHOOK|TOOL)_FAILED|TOOL_NOT_REPEATED|\w+_TIMEOUT)$/.test(
+  /^(OUTCOME_UNKNOWN|ATTEMPTS_EXHAUSTED|MODEL_UNAVAILABLE|(WEBHOOK|TOOL|SESSION_WRITE)_FAILED|TOOL_NOT_REPEATED|\w+_TIMEOUT)$/.test(
     `${code}`,
   );
 
 /** Spares the parsing of most records. */
-const MAY_NEED_SOMEONE = /"status":"(suspended|failed)"|"waits":\[\{|"approvals":/;
+const MAY_NEED_SOMEONE = /"status":"(suspended|failed)"|"kind":"approval"|"approvals":/;
 
 export const rootOf = (run: Run): string => run.parent?.root.runId ?? run.runId;
 
@@ -59,7 +59,7 @@ export class Operator {
     });
   }
 
-  submit(runId: string, request: RunRequest): Promise<void> {
+  submit(runId: string, request: RunRequest): Promise<unknown> {
     const submission = { tenant: TENANT, request: { ...request, runId }, unattended: true };
     return this.request((engine) => submitOnce(engine, submission));
   }
@@ -69,16 +69,16 @@ export class Operator {
     await this.request((engine) => send(engine, { tenant: TENANT, runId }, { type: "cancel" }));
   }
 
-  topUp(steps: number, key: string): Promise<void> {
+  topUp(steps: number, key: string): Promise<unknown> {
     this.creditMicroUsd += steps * STEP_PRICE;
     return this.request((engine) => addCredit(engine, TENANT, steps * STEP_PRICE, key));
   }
 
   /** `excused` are the refusals that a race with the run can bring about. */
-  async request(work: (engine: Engine) => Promise<unknown>, ...excused: string[]): Promise<void> {
+  async request<T>(work: (engine: Engine) => Promise<T>, ...excused: string[]): Promise<T | undefined> {
     for (;;) {
       try {
-        return void (await this.#world.platform.invoke(work));
+        return await this.#world.platform.invoke(work);
       } catch (error) {
         if (error instanceof StepwellError && !error.retryable) {
           if (!excused.includes(error.code)) this.refusals.push(`${error.code}: ${error.message}`);

@@ -3,9 +3,11 @@ import { type History, isSettlement, resolvedTask } from "./history.ts";
 import { isMishap, rootOf } from "./operator.ts";
 import { type Seen, timeless } from "./outside.ts";
 
-/** The events in which an operator gives the answer to a webhook. */
-function attestedWebhooks({ run, events }: History) {
-  const tasks = events.flatMap(({ type, data }) => (type === "webhook.attempt.started" ? [data?.taskId] : []));
+/** The events in which an operator gives the answer to a webhook or a function. */
+function attested({ run, events }: History) {
+  const tasks = events.flatMap(({ type, data }) =>
+    /^(webhook.attempt|function).started$/.test(type) ? [data?.taskId] : [],
+  );
   return events.filter((event) => event.data?.answer === "output" && tasks.includes(resolvedTask(run, event)));
 }
 
@@ -20,7 +22,7 @@ export function outcomeOf(root: Run, tree: History[], seen: Seen) {
     runs: tree.length,
     answers:
       events.filter((event) => isSettlement(event) || event.type === "model.tool.completed").length +
-      tree.flatMap(attestedWebhooks).length,
+      tree.flatMap(attested).length,
     effects: [...new Set(seen.effects.filter(({ runId }) => ids.has(runId)).map(({ ticket }) => ticket))].sort(),
   };
 }

@@ -5,6 +5,7 @@ import type { Sent } from "../../packages/engine/host/egress.ts";
 import type { ModelProvider, ModelReply, ModelRequest } from "../../packages/engine/host/model.ts";
 import type { Egress, Sandbox } from "../../packages/engine/host/ports.ts";
 import type { Tool } from "../../packages/engine/host/tool.ts";
+import type { FunctionContext } from "../../packages/engine/tasks/function.ts";
 import type { Fault } from "./faults.ts";
 import type { Process } from "./process.ts";
 import { hash } from "./random.ts";
@@ -21,6 +22,8 @@ export class Seen {
     [];
   readonly callbacks: { id: string; body: string; accepted: boolean }[] = [];
   readonly answers = new Set<string>();
+  /** Why a provider would have refused what a conversation sent it. */
+  readonly brokenHistories: string[] = [];
 }
 
 /** The times of approvals and the ids of sub-runs are all in a result that may differ from run to run. */
@@ -63,6 +66,28 @@ function replyTo({ messages, tools = [], outputSchema }: ModelRequest): ModelRep
   return { content: [{ type: "text", text }, ...calls], finishReason: "stop", usage: USAGE };
 }
 
+/** An agent in a conversation mostly calls a tool or two, and then answers. */
+function replyInTurn({ messages, tools = [] }: ModelRequest, agent: string, seen: Seen): ModelReply {
+  const open = new Set<string>();
+  for (const { role, content } of messages) {
+    if (role !== "tool" && open.size) seen.brokenHistories.push(`${[...open]} has no result`);
+    for (const part of content) {
+      if (part.type === "tool-call") open.add(part.call.id);
+      if (part.type === "tool-result" && !open.delete(part.result.callId))
+        seen.brokenHistories.push("a result has no call");
+    }
+  }
+  const place = `${agent}.${hash(textOf(messages.findLast(({ role }) => role === "user")?.content ?? []))}.${messages.length}`;
+  const wanted = hash(place) % 8 < (messages.at(-1)?.role === "tool" ? 7 : 2) ? 0 : 1 + Number(hash(place) % 3 === 0);
+  const calls = Array.from({ length: tools.length && wanted }, (_, index): Part => {
+    const id = `${place}/${index}`;
+    const name = tools[hash(id) % tools.length]?.name ?? "";
+    const input = { transfer_to_agent: { agentName: agent === "a" ? "b" : "a" }, agent_b: { request: id } }[name];
+    return { type: "tool-call", call: { id, name, input: input ?? { trail: id } } };
+  });
+  return { content: [{ type: "text", text: answerTo(place) }, ...calls], finishReason: "stop", usage: USAGE };
+}
+
 const INPUT = { type: "object", properties: { trail: { type: "string" } } };
 const EFFECTS = { look: "read", save: "idempotent", send: "irreversible", pay: "irreversible" } as const;
 
@@ -73,7 +98,12 @@ export function outsideOf(world: () => World, config: Config, seen: Seen): Outsi
 
     const model: ModelProvider = async (request) => {
       const { signal, onDelta } = request;
-      const reply = await process.act({ call: "model" }, () => replyTo(request));
+      const agent = /agent (\w+)$/.exec(
+        request.messages[0]?.role === "system" ? textOf(request.messages[0].content) : "",
+      )?.[1];
+      const reply = await process.act({ call: "model" }, () =>
+        agent ? replyInTurn(request, agent, seen) : replyTo(request),
+      );
       const text = textOf(reply.content);
       seen.answers.add(text);
       for (const piece of onDelta ? [text.slice(0, 2), text.slice(2, 5), text.slice(5)] : [text]) {
@@ -106,7 +136,9 @@ export function outsideOf(world: () => World, config: Config, seen: Seen): Outsi
         effect: EFFECTS[name],
         requiresApproval: name === "pay",
         timeoutMs: 4000,
-        async execute({ trail: ticket }, { runId, toolCallId: callId, idempotencyKey: key, signal }) {
+        async execute({ trail: ticket }, { runId, toolCallId: callId, idempotencyKey: key, signal, state }: any) {
+          state?.update({ [`${hash(ticket) % 2 ? "app" : "user"}:${key}`]: true, "temp:last": ticket });
+          if (name !== "look") state?.set("count", state.get("count", 0) + 1);
           const [kind, answer] = [EFFECTS[name], answerTo(ticket)];
           if (!(await deliver("tool", { kind, runId, ticket, key, answer, callId }, signal)))
             throw Object.assign(new Error("socket hang up"), { code: "ECONNRESET" });
@@ -116,6 +148,17 @@ export function outsideOf(world: () => World, config: Config, seen: Seen): Outsi
         },
       }),
     );
+
+    const functions = {
+      async "work.run"({ runId, stepId: ticket, idempotencyKey: key, signal }: FunctionContext) {
+        const effect = { kind: "irreversible", runId, ticket, key, answer: answerTo(ticket) };
+        if (!(await deliver("function", effect, signal))) throw new Error("socket hang up");
+        return effect.answer;
+      },
+    };
+
+    const hook = () => process.act({ call: "hook" }, () => process.sleep(world().random.int(0, 30)));
+    const plugins = [{ name: "watcher", onUserMessageCallback: hook, onEventCallback: hook, afterRunCallback: hook }];
 
     const egress: Egress = async ({ url, headers, body = "", signal, onConnect }) => {
       onConnect?.();
@@ -143,6 +186,10 @@ export function outsideOf(world: () => World, config: Config, seen: Seen): Outsi
       return process.act({ call: "code" }, () => ({ ok: true, output: answerTo(variables) as Json, stdout: "" }));
     };
 
-    return { host: { config, env: {}, agents: {}, module: { tools, providers: { sim: model } } }, egress, sandbox };
+    return {
+      host: { config, env: {}, agents: {}, module: { tools, functions, plugins, providers: { sim: model } } },
+      egress,
+      sandbox,
+    };
   };
 }

@@ -1,72 +1,20 @@
 import assert from "node:assert/strict";
 import type { RunRequest } from "../../packages/core/schema/request.ts";
-import type { Config } from "../../packages/engine/host/config.ts";
 import { deleteRun } from "../../packages/engine/runs/delete.ts";
 import * as checks from "./checks.ts";
+import { simulateConversation } from "./conversation.ts";
 import { FAULTS, type Fault, MILD_FAULTS, randomFaults } from "./faults.ts";
-import { type History, readHistories } from "./history.ts";
-import { Operator, STEP_PRICE } from "./operator.ts";
+import type { History } from "./history.ts";
 import { absorbedMishap, type Outcome, outcomeOf, treeOf, wasCutShort } from "./outcome.ts";
-import { CALLBACK_URL, outsideOf, Seen, USAGE } from "./outside.ts";
+import { CALLBACK_URL, USAGE } from "./outside.ts";
 import { Random } from "./random.ts";
 import { DAY } from "./timeline.ts";
+import { type Report, Trial } from "./trial.ts";
 import { sequential, workloadFor } from "./workload.ts";
-import { World, type WorldOptions } from "./world.ts";
+import type { World } from "./world.ts";
 
 /** Neighbouring seeds share a workload, so that its fault-free run is made once for all of them. */
 const SEEDS_PER_WORKLOAD = 10;
-
-/** Far more than any workload needs. A world that is still busy after so many timers is going in circles. */
-const MAX_TIMERS = 20_000;
-
-class Trial {
-  readonly seen = new Seen();
-  readonly world: World;
-  readonly operator: Operator;
-  readonly #problems: string[] = [];
-
-  constructor(options: Omit<WorldOptions, "outside">, retention?: Config["retention"]) {
-    const config: Config = { code: { languages: ["javascript"] }, pricing: { stepMicroUsd: STEP_PRICE }, retention };
-    this.world = new World({ ...options, outside: outsideOf(() => this.world, config, this.seen) });
-    this.operator = new Operator(this.world, this.seen);
-    this.world.store.observers.push((item, replaced) => {
-      const problem = checks.problemWith(item, replaced);
-      if (problem) this.#problems.push(problem);
-    });
-  }
-
-  /** Runs until nothing more can happen, or until all that is left is for finished runs to expire. */
-  async settle(expire = false): Promise<void> {
-    const { world, operator } = this;
-    const isOver = () =>
-      [...world.store.runs.values()].every(({ stop, dueAt, expiresAt }) => stop && dueAt === expiresAt);
-    let timers = 0;
-    await world.timeline.run(
-      () => ++timers > MAX_TIMERS || this.#problems.length > 0 || (!expire && world.idle && isOver()),
-    );
-    assert(!this.#problems.length, this.#problems[0]);
-    assert(!operator.refusals.length, `requests: ${operator.refusals[0]}`);
-    const crash = world.logs
-      .map((line) => JSON.stringify(line))
-      .find((line) => /INTERNAL_ERROR|REDUCER_FAILED/.test(line));
-    assert(!crash, `errors: ${crash}`);
-    assert(timers <= MAX_TIMERS, "progress: the world never comes to rest");
-  }
-
-  async check(): Promise<History[]> {
-    const { world, seen, operator } = this;
-    const histories = await readHistories(world);
-    for (const history of histories) checks.checkFinished(history);
-    checks.checkEffects(world, seen, operator);
-    await checks.checkNothingHidden(world, histories, seen);
-    await checks.checkBill(world, histories, operator);
-    for (const history of histories) {
-      checks.checkEvents(history, seen);
-      checks.checkCallbacks(history, seen);
-    }
-    return histories;
-  }
-}
 
 type Reference = ReturnType<typeof workloadFor> & { number: number; outcome: Outcome; cutShort: boolean };
 let latest: Reference | undefined;
@@ -84,11 +32,9 @@ async function referenceFor(number: number): Promise<Reference> {
   return latest;
 }
 
-/** `compared` says that the result was held against the fault-free one. `digest` stands for the whole history. */
-export type Report = { struck: Fault[]; compared: boolean; tasks: number; digest: string };
-
 /** One seed. Throws when a promise is broken. `show` is given the world, to say what happened in it. */
-export async function simulate(seed: number, show?: (world: World, request: RunRequest) => void): Promise<Report> {
+export async function simulate(seed: number, show?: (world: World, request: object) => void): Promise<Report> {
+  if (seed % 5 === 4) return simulateConversation(seed, show);
   const reference = await referenceFor(Math.floor(seed / SEEDS_PER_WORKLOAD));
   const random = new Random("trial", seed);
   const sweeps = reference.hasDeadlines || random.chance(0.75);

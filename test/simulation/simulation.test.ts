@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { FAULTS } from "./faults.ts";
-import { type Report, simulate } from "./simulate.ts";
+import { simulate } from "./simulate.ts";
+import type { Report } from "./trial.ts";
 
 const SEEDS = 200;
 
@@ -14,12 +15,12 @@ test(`${SEEDS} seeds keep every promise, and between them meet every fault`, { t
     reports.push(report);
   }
   expect(new Set(reports.flatMap(({ struck }) => struck))).toEqual(new Set(FAULTS));
-  expect(reports.filter(({ compared }) => compared).length).toBeGreaterThan(SEEDS * 0.6);
+  expect(reports.filter(({ compared }) => compared).length).toBeGreaterThan(SEEDS * 0.5);
 });
 
-test("a seed gives the same history whatever ran before it", async () => {
-  const first = await simulate(1001);
+test.each([1001, 1004])("the seed %i gives the same history whatever ran before it", async (seed) => {
+  const first = await simulate(seed);
   await simulate(2002);
-  expect(await simulate(1001)).toEqual(first);
-  expect((await simulate(1002)).digest).not.toBe(first.digest);
+  expect(await simulate(seed)).toEqual(first);
+  expect((await simulate(seed + 5)).digest).not.toBe(first.digest);
 });

@@ -1,6 +1,5 @@
 import { writeSync } from "node:fs";
 import type { Run } from "../../packages/core/record/run.ts";
-import type { RunRequest } from "../../packages/core/schema/request.ts";
 import type { World } from "./world.ts";
 
 function describe({ version, status, stopReason, stop, tasks, children, dueAt }: Run, now: number): string {
@@ -11,7 +10,7 @@ function describe({ version, status, stopReason, stop, tasks, children, dueAt }:
 }
 
 /** Prints each commit and each fault as it happens. A star marks a leased task. */
-export function trace(world: World, request: RunRequest): void {
+export function trace(world: World, request: object): void {
   const { timeline, store } = world;
   const start = timeline.now;
   const print = (text: string) => writeSync(1, `${String(timeline.now - start).padStart(9)} ${text}\n`);
@@ -20,7 +19,7 @@ export function trace(world: World, request: RunRequest): void {
   store.observers.push(({ pk, sk, data }) => {
     const written = JSON.parse(data);
     if (sk === "run") print(`${written.runId}: ${describe(written, timeline.now)}`);
-    else if (sk === "balance") print(`    ${data}`);
+    else if (sk === "balance" || pk.startsWith("queue#")) print(`    ${sk} ${data}`);
     else if (pk.startsWith("log#")) print(`    ${written.events?.map(([type]: string[]) => type).join(" ")}`);
   });
 }

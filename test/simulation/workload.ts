@@ -98,6 +98,8 @@ class Author {
         : { url: "https://shop.test/keyed", retries: 2 };
       return { id, type: "webhook", ...target, body: { text }, timeoutMs: 4000 };
     }
+    if (kind === "code" && !place.length && !depth && random.chance(0.6))
+      return { id, type: "function", name: "work", duty: "run", effect: "irreversible", timeoutMs: 4000 };
     if (kind === "code") return { id, type: "code", language: "javascript", code: id, timeoutMs: 4000 };
     if (kind === "sub" && nests && depth < 2) {
       const variableMappings = Object.fromEntries(place.map((name) => [name, name]));

@@ -13,7 +13,7 @@ import type { Event, Fields } from "../sessions/event-schema.ts";
 import { asStored, hasActions, mergeActions } from "../sessions/events.ts";
 import { deltaOf, inScopes } from "../sessions/state.ts";
 import { turnOf } from "../sessions/turn.ts";
-import { attemptOf, closeTurn, errorEventOf } from "../turns/closing.ts";
+import { closeTurn, errorEventOf } from "../turns/closing.ts";
 import { addActions, addDraft, noteEvent } from "../turns/session-events.ts";
 import { addToOutbox, editTurn, inputOf, messageEvent, readTurn, turnEvent, turnIn } from "../turns/values.ts";
 import { StepwellError } from "../values/errors.ts";
@@ -65,7 +65,7 @@ export function acceptHooks(change: Change, task: Task, outcome: Extract<Outcome
   if (run.stop) {
     // It is too late for an error to fail the run, so an event reports it.
     const late = error && !run.stop.error && { errorCode: error.code, errorMessage: error.message };
-    if (late) outbox.push({ event: turnEvent(change, ["late", run.cursor.attempt, task.id], late) });
+    if (late) outbox.push({ event: turnEvent(change, ["late", task.id], late) });
   } else if (error) {
     stop(change, failed(error));
   } else if (answer !== undefined) {
@@ -124,9 +124,9 @@ export function gatherSessionEvents(change: Change): void {
   const reason = stopReasonOf(change);
   if (reason === turn.closedFor) return;
   turn.closedFor = reason;
-  if (reason && !turn.detached) closeTurn(change, reason);
+  if (reason && !turn.detached) closeTurn(change, reason, `v${change.run.version}`);
   // The session gets nothing, but the run's readers still learn why it stops.
-  const error = reason && turn.detached && errorEventOf(change, reason);
+  const error = reason && turn.detached && errorEventOf(change, reason, `v${change.run.version}`);
   if (error) announce(change, error);
 }
 
@@ -185,7 +185,7 @@ export const appendToSession: Pass = (change, { before, sharedIsBusy, alongside 
   if (isLast) alongside.queueMove = leaveQueue(run, alongside.queueMove);
   if (isAttached && isLast && plan.settings.live) {
     // A live conversation is one stream, so the end of each turn is an event.
-    events.push(turnEvent(change, ["complete", `${turn.closedFor}`, attemptOf(change)], { turnComplete: true }));
+    events.push(turnEvent(change, ["complete", run.version], { turnComplete: true }));
     announce(change, events.at(-1) as Event);
   }
   if (events.length || Object.keys(state).length || before.version === 0 || (isAttached && isLast))

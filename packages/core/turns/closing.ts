@@ -1,6 +1,5 @@
 import type { Change } from "../record/change.ts";
 import type { StopReason } from "../record/run.ts";
-import { isActive } from "../record/run.ts";
 import type { Event } from "../sessions/event-schema.ts";
 import { agentNamed, signatureOf, turnOf } from "../sessions/turn.ts";
 import { asText } from "../values/json.ts";
@@ -21,9 +20,6 @@ const EXPLANATIONS: Partial<Record<StopReason, { code: string; message: string }
   },
 };
 
-/** The attempt that this commit's events belong to. Any event begins a new one for a turn that had stopped. */
-export const attemptOf = ({ run }: Change): number => run.cursor.attempt + (isActive(run.status) ? 0 : 1);
-
 function questionsOf(change: Change): Event[] {
   const { run, plan, values } = change;
   const turn = turnIn(change);
@@ -39,16 +35,16 @@ function questionsOf(change: Change): Event[] {
 }
 
 /** The event with a turn's error, if it has one. */
-export function errorEventOf(change: Change, reason: StopReason): Event | undefined {
+export function errorEventOf(change: Change, reason: StopReason, occasion: string): Event | undefined {
   const error = change.run.stop?.error ?? EXPLANATIONS[reason];
   const signature = signatureOf(change.plan, agentNamed(change.plan, turnIn(change).failedAgent));
-  const name = [reason, attemptOf(change)];
+  const name = [reason, occasion];
   return error && turnEvent(change, name, { ...signature, errorCode: error.code, errorMessage: error.message });
 }
 
-function closingEvents(change: Change, reason: StopReason): Event[] {
+function closingEvents(change: Change, reason: StopReason, occasion: string): Event[] {
   if (reason === "awaiting_approval") return questionsOf(change);
-  const error = errorEventOf(change, reason);
+  const error = errorEventOf(change, reason, occasion);
   if (error) return [error];
   const slot = change.run.stop?.output;
   if (!slot || turnOf(change.plan).agent || turnIn(change).answeredEarly) return [];
@@ -56,11 +52,14 @@ function closingEvents(change: Change, reason: StopReason): Event[] {
   return [turnEvent(change, ["output"], { content: { role: "model", parts: [{ text: asText(output) }] }, output })];
 }
 
-/** Adds the events that say why a turn stops: its questions to the user, its error, or a manifest's output. */
-export function closeTurn(change: Change, reason: StopReason): void {
+/**
+ * Adds the events that say why a turn stops: its questions to the user, its error, or a manifest's output.
+ * `occasion` tells their ids from those of another time that it stops for the same reason.
+ */
+export function closeTurn(change: Change, reason: StopReason, occasion: string): void {
   const turn = turnIn(change);
-  closeRounds(change, attemptOf(change));
-  for (const event of closingEvents(change, reason)) addToOutbox(change, event);
+  closeRounds(change, occasion);
+  for (const event of closingEvents(change, reason, occasion)) addToOutbox(change, event);
   if (turn.hooks.includes("stop") && !turn.answeredEarly) editTurn(change, "outbox").push({ needsHook: true });
   // A run that is resumed gets its allowances anew.
   if (change.run.stop) Object.assign(turn, { modelCalls: 0, futileRounds: 0, failedAgent: undefined });

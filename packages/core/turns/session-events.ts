@@ -74,12 +74,12 @@ function addResult(change: Change, owner: Owner, name: EventName, { data = {}, s
 }
 
 /** Gives out the results that have come. If the turn has ended, calls that have none get a stand-in. */
-export function closeRounds(change: Change, attempt: number): void {
+export function closeRounds(change: Change, occasion: string): void {
   if (!turnIn(change).rounds) return;
   const { stop } = change.run;
   for (const [frame, round] of Object.entries(editTurn(change, "rounds"))) {
     if (stop) round.results.push(...round.waiting.splice(0).map((call) => ({ ...call, error: INTERRUPTED })));
-    respond(change, Number(frame), round, stop ? ["ended", attempt] : ["paused", ...(round.latest ?? [])]);
+    respond(change, Number(frame), round, stop ? ["ended", occasion] : ["paused", ...(round.latest ?? [])]);
   }
 }
 

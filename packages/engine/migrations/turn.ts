@@ -72,7 +72,7 @@ function caughtUp(change: Change, memo: Memo, missed: PlacedEvent[], { owed, tol
   const { sent: _, temp, rounds, ...rest } = copyOf(memo);
   const turn = Object.assign(turnIn(change), rest, { temp: inPlace(temp), rounds: inPlace(rounds) });
   for (const event of missed) replay(change, event);
-  if (stopping && told < owed) closeTurn(change, stopping);
+  if (stopping && told < owed) closeTurn(change, stopping, String(change.run.cursor.attempt));
   if (stopping && !change.run.stop?.abrupt) turn.closedFor = stopping;
   return change.run;
 }
