@@ -8,3 +8,5 @@ describe("latency", () => import("./latency.ts"));
 describe("retention", () => import("./retention.ts"));
 describe("stumbles", () => import("./stumbles.ts"));
 describe("races", () => import("./races.ts"));
+
+import "./turns.ts";

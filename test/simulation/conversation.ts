@@ -71,7 +71,11 @@ export async function simulateConversation(
   if (random.chance(0.15)) void operator.topUp(random.pick([2, 6, 500]), "first");
   await trial.settle();
   const struck: Fault[] = [];
-  world.faults = randomFaults(random, sweeps ? FAULTS : MILD_FAULTS, struck);
+  const others = randomFaults(random, sweeps ? FAULTS : MILD_FAULTS, struck);
+  // Few writes touch shared state, and the other faults would be spent before one did.
+  let races = random.pick([0, 0, 1, 3]);
+  world.faults = (fault, site) =>
+    fault === "contention" && races-- > 0 ? struck.push(fault) > 0 : others(fault, site);
 
   const sent: Sent[] = [];
   const pause = () => world.timeline.sleep(random.pick([0, 0, 0, 1, 2]) * random.int(0, 300));

@@ -15,6 +15,8 @@ const RATES = {
   lateWrite: 0.05,
   /** A write is turned down although its conditions hold, as when transactions overlap. */
   conflict: 0.3,
+  /** Others keep winning the race for the state that sessions share. */
+  contention: 0.5,
   throttle: 0.05,
   /** The store fails for everyone, for seconds. */
   outage: 0.03,
@@ -41,6 +43,7 @@ export const MILD_FAULTS: Fault[] = [
   "duplicateDriver",
   "unacknowledged",
   "conflict",
+  "contention",
   "providerError",
   "providerHang",
   "receiverError",

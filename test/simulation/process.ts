@@ -19,6 +19,7 @@ export class Process {
   readonly #world: World;
   #frozenUntil = 0;
   #skewMs = 0;
+  #racesToLose = 0;
 
   constructor(world: World, name: string) {
     this.#world = world;
@@ -111,6 +112,12 @@ export class Process {
     });
   }
 
+  #losesRace(site: Site): boolean {
+    if (!site.writes?.some((write) => "put" in write && /^(app|user)-state/.test(write.put.pk))) return false;
+    if (!this.#racesToLose && this.#world.strikes("contention", site)) this.#racesToLose = 4;
+    return this.#racesToLose > 0 && this.#racesToLose-- > 0;
+  }
+
   #ports(): Omit<Ports, "sandbox"> {
     const world = this.#world;
     const { table, blobs } = world.store;
@@ -126,7 +133,10 @@ export class Process {
         due: (now, limit) => this.#read("due", () => due(now, limit)),
         write: (writes) => {
           const site = { call: "write", writes };
-          return this.#write(site, async () => !world.strikes("conflict", site) && table.write(writes));
+          return this.#write(
+            site,
+            async () => !world.strikes("conflict", site) && !this.#losesRace(site) && table.write(writes),
+          );
         },
       },
       blobs: {

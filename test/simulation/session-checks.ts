@@ -58,19 +58,23 @@ export async function checkSession(
   );
 
   const own = sent.filter(({ sessionId }) => sessionId === key.sessionId);
+  const gaveUp = new Set<string>();
   const stretchOf = new Map<string, string>();
   for (const { runId } of own) {
     const history = histories.find(({ run }) => run.runId === runId) as History;
     const announced = await announcedBy(world, history);
     const stored = events.filter(({ invocationId }) => invocationId === runId);
     for (const { attempt, event } of announced) stretchOf.set(event.id, `${runId} ${attempt}`);
+    // Its hooks lost five workers. Its readers alone were told so, and it queued again when it was resumed.
+    if (announced.some(({ event }) => event.errorCode === "SESSION_WRITE_FAILED")) gaveUp.add(runId);
+    const isCutOff = history.run.turn?.detached && history.run.turn.outbox;
+    if (isCutOff && history.run.status === "cancelled") continue;
     if (history.run.turn?.detached && history.run.status === "cancelled" && !stored.length) continue;
     assert.deepEqual(
       stored.filter(({ author }) => author !== "user"),
-      announced.map(({ event }) => event),
+      announced.flatMap(({ event }) => (event.errorCode === "SESSION_WRITE_FAILED" ? [] : event)),
       `session: it does not hold what the readers of ${runId} were given`,
     );
-    if (JSON.stringify(history.events).includes("SESSION_WRITE_FAILED")) continue;
     assert(stored[0]?.id.endsWith("message"), `session: ${runId} does not begin with its message`);
     const answered = stored.flatMap(getFunctionResponses).map(({ id }) => id);
     const open = stored
@@ -82,7 +86,9 @@ export async function checkSession(
   const stretches = ids.flatMap((id) => stretchOf.get(id) ?? []).filter((one, at, all) => one !== all[at - 1]);
   assert.equal(new Set(stretches).size, stretches.length, "queue: the events of two turns are interleaved");
   const began = events.flatMap(({ id, invocationId }) => (id.endsWith("message") ? invocationId : []));
-  const inTurn = own.filter(({ sender, runId }) => sender === "x" && began.includes(runId)).map(({ runId }) => runId);
+  const inTurn = own
+    .filter(({ sender, runId }) => sender === "x" && !gaveUp.has(runId) && began.includes(runId))
+    .map(({ runId }) => runId);
   assert.deepEqual(
     began.filter((runId) => inTurn.includes(runId)),
     inTurn,

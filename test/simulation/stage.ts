@@ -21,8 +21,8 @@ export type Asked = { prompt: string; turn: number; results: unknown[]; messages
 /** Each piece of text takes `ms`. */
 export type Said = { text?: string | string[]; calls?: string[]; ms?: number; error?: Failure; retryAfterMs?: number };
 
-/** A tool that takes `ms` and gives `output`. */
-export type Prop = Partial<Tool> & { ms?: number; output?: unknown };
+/** A tool that takes `ms` and gives `output`. In a turn, it adds one to the state's key `counts`. */
+export type Prop = Partial<Tool> & { ms?: number; output?: unknown; counts?: string };
 
 export interface Script extends Partial<Omit<WorldOptions, "outside">> {
   config?: Config;
@@ -30,6 +30,7 @@ export interface Script extends Partial<Omit<WorldOptions, "outside">> {
   /** It repeats the prompt by default. */
   model?: (asked: Asked) => Said;
   tools?: Record<string, Prop>;
+  plugins?: (process: Process) => object[];
   web?: (request: Outgoing) => { status?: number; body?: string };
   app?: Partial<AppOptions>;
   /** Keeps no record of what the model was asked, where that would fill the heap. */
@@ -157,11 +158,13 @@ export class Stage extends World {
   #outsideOf(process: Process): ReturnType<WorldOptions["outside"]> {
     const { config = {}, agents = {}, tools: props = {} } = this.script;
     const tools = Object.entries(props).map(
-      ([name, { ms = 0, output = name, ...prop }]): Tool => ({
+      ([name, { ms = 0, output = name, counts, ...prop }]): Tool => ({
         ...{ name, description: name, input: {}, ...prop },
         execute: async (_, context) => {
           await process.act({ call: name }, () => this.executed.push({ name, ...context }));
           await process.sleep(ms, context.signal);
+          const { state } = context as any;
+          if (counts) state.set(counts, state.get(counts, 0) + 1);
           return output;
         },
       }),
@@ -171,7 +174,7 @@ export class Stage extends World {
         config,
         env: {},
         agents: agents as Host["agents"],
-        module: { tools, providers: { mock: this.#modelOf(process) } },
+        module: { tools, plugins: this.script.plugins?.(process), providers: { mock: this.#modelOf(process) } },
       },
       sandbox: () => Promise.reject(new Error("A stage runs no code.")),
       egress: (request) =>

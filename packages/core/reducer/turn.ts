@@ -16,7 +16,7 @@ import { turnOf } from "../sessions/turn.ts";
 import { closeTurn, errorEventOf } from "../turns/closing.ts";
 import { addActions, addDraft, noteEvent } from "../turns/session-events.ts";
 import { addToOutbox, editTurn, inputOf, messageEvent, readTurn, turnEvent, turnIn } from "../turns/values.ts";
-import { StepwellError } from "../values/errors.ts";
+import { failure, StepwellError } from "../values/errors.ts";
 import type { JsonObject } from "../values/json.ts";
 import { inPlace } from "../values/slots.ts";
 import { stop } from "./lifecycle.ts";
@@ -31,6 +31,9 @@ import type { Pass } from "./reducing.ts";
  */
 
 const MAX_WAITING = 100;
+
+/** The run cannot stop while its hooks are owed, so unlike other chores they are given up in the end. */
+const MAX_HOOK_ATTEMPTS = 5;
 
 /** The queue that a run needs a place in, if any. */
 export const queueOf = (plan: Plan): Queue | undefined =>
@@ -76,14 +79,27 @@ export function acceptHooks(change: Change, task: Task, outcome: Extract<Outcome
   }
 }
 
-/** A turn that its session refuses fails. One that is cancelled before it began leaves no trace there. */
+/** What the hooks have yet to see stays in the outbox, for a resume. */
+function giveUpHooks(change: Change): boolean {
+  const { run } = change;
+  const { lease, attempts = 0, postponed = 0 } = run.tasks.find(({ job }) => job.kind === "hooks") ?? {};
+  if (lease || attempts - postponed < MAX_HOOK_ATTEMPTS) return false;
+  const message = `The turn could not be written to its session in ${MAX_HOOK_ATTEMPTS} tries. Look for a hook that hangs, then resume the run.`;
+  if (!run.stop || run.stop.reason === "completed") stop(change, failed(failure("SESSION_WRITE_FAILED", message)));
+  return true;
+}
+
+/** A turn that cannot be written to its session fails. One that is cancelled before it began leaves no trace there. */
 export const detachTurn: Pass = (change, { sessionError }) => {
   const { run } = change;
   const turn = turnToMove(change);
-  if (turn && change.resuming) Object.assign(turn, { detached: undefined, closedFor: undefined });
-  if (!turn || !(sessionError || (turn.stage === "new" && run.stop?.reason === "cancelled" && !turn.closedFor))) return;
-  Object.assign(turn, { detached: true, closedFor: undefined, outbox: undefined, shared: undefined });
-  if (sessionError && !run.stop) stop(change, failed(sessionError));
+  if (!turn) return;
+  const isUnbegun = turn.stage === "new" && run.stop?.reason === "cancelled" && !turn.closedFor;
+  const detached = sessionError !== undefined || isUnbegun || giveUpHooks(change) || undefined;
+  if (detached || change.resuming) Object.assign(turn, { detached, closedFor: undefined });
+  if (!sessionError) return;
+  Object.assign(turn, { outbox: undefined, shared: undefined });
+  if (!run.stop) stop(change, failed(sessionError));
 };
 
 /** A turn needs its session unless it has stopped, and all of it is there. */

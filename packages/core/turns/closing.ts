@@ -5,7 +5,7 @@ import { agentNamed, signatureOf, turnOf } from "../sessions/turn.ts";
 import { asText } from "../values/json.ts";
 import { pendingOf, requestFor } from "./questions.ts";
 import { closeRounds } from "./session-events.ts";
-import { addToOutbox, editTurn, turnEvent, turnIn } from "./values.ts";
+import { addToOutbox, editTurn, readTurn, turnEvent, turnIn } from "./values.ts";
 
 /** The stops that carry no error of their own. */
 const EXPLANATIONS: Partial<Record<StopReason, { code: string; message: string }>> = {
@@ -59,7 +59,8 @@ function closingEvents(change: Change, reason: StopReason, occasion: string): Ev
 export function closeTurn(change: Change, reason: StopReason, occasion: string): void {
   const turn = turnIn(change);
   closeRounds(change, occasion);
-  for (const event of closingEvents(change, reason, occasion)) addToOutbox(change, event);
+  const owed = readTurn(change.values, turn, "outbox").map(({ event }) => event?.id);
+  for (const event of closingEvents(change, reason, occasion)) if (!owed.includes(event.id)) addToOutbox(change, event);
   if (turn.hooks.includes("stop") && !turn.answeredEarly) editTurn(change, "outbox").push({ needsHook: true });
   // A run that is resumed gets its allowances anew.
   if (change.run.stop) Object.assign(turn, { modelCalls: 0, futileRounds: 0, failedAgent: undefined });

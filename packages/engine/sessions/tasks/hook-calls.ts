@@ -12,9 +12,6 @@ import { firstAnswer, implementsHook } from "../agents/plugin.ts";
 import type { Session } from "../store/sessions.ts";
 import { invocationOf, sessionSeenBy } from "./invocation.ts";
 
-/** The run cannot stop while this chore is owed, so unlike other chores it is given up in the end. */
-const MAX_ATTEMPTS = 5;
-
 /** One attempt at a turn's hooks. Each sees the session as it will be, with the events that came before its own. */
 export class HookCalls {
   readonly events: Event[] = [];
@@ -29,11 +26,8 @@ export class HookCalls {
 
   /** Keeps an error that trying again would not cure, so that the turn can still be closed. */
   async guard<T>(work: () => Promise<T>): Promise<T | undefined> {
-    const { attempts, postponed = 0 } = this.assignment.task;
     try {
-      if (attempts - postponed <= MAX_ATTEMPTS) return await work();
-      const message = `The turn could not be written to its session in ${MAX_ATTEMPTS} tries. Look for a hook that hangs, then resume the run.`;
-      throw new StepwellError("internal", "SESSION_WRITE_FAILED", message);
+      return await work();
     } catch (error) {
       if (!(error instanceof StepwellError) || error.retryable) throw error;
       this.error ??= failureOf(error);
