@@ -3,7 +3,7 @@ import fs from "node:fs";
 
 /** What `stepwell run` loads. As hundreds of separate files, these take longer to load than the run takes. */
 const INLINED =
-  /^(commander|dotenv|eventsource-parser|fastest-levenshtein|hono|ipaddr\.js|jexl|lru-cache|openai|p-map|standardwebhooks|yaml|zod)(\/|$)/;
+  /^(@hono\/zod-openapi|commander|dotenv|eventsource-parser|fastest-levenshtein|hono|ipaddr\.js|jexl|lru-cache|openai|p-map|standardwebhooks|yaml|zod)(\/|$)/;
 
 export const inlineDependencies = {
   name: "inline-dependencies",

@@ -1,7 +1,11 @@
-import { StateMachine } from "aws-local-stepfunctions";
+import { createRequire } from "node:module";
 import { expect, test } from "vitest";
 import { machineDefinition } from "../../packages/engine/host/machine.ts";
 import { execute } from "../../packages/local/machine.ts";
+
+import { CACHE } from "./stand-ins/tools.ts";
+
+const { StateMachine } = createRequire(`${CACHE}/asl/`)("aws-local-stepfunctions");
 
 // The interpreter needs this, and Node 20 lacks it.
 (Promise as any).withResolvers ??= () => {

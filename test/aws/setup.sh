@@ -16,6 +16,11 @@ ric() {
   (cd "$cache/ric" && npm ci --no-audit --no-fund --loglevel=error)
 }
 
+# It declares Node 22, so it stays out of the root install.
+asl() {
+  npm install --prefix "$cache/asl" --no-audit --no-fund --loglevel=error aws-local-stepfunctions@3.0.0
+}
+
 # The binary unpacks SST's components before it looks for anything online. Pointing it at a closed port keeps this
 # the same with and without a network: it then fails, and the rest of `sst install` is done here.
 sst() {
@@ -41,7 +46,7 @@ install() {
 
 mkdir -p "$cache"
 jobs=()
-for part in moto ric sst; do
+for part in moto ric asl sst; do
   install "$part" &
   jobs+=($!)
 done

@@ -3,8 +3,8 @@ import OpenAI from "openai";
 const PROMPT = "Continue from here: ";
 
 /** One step of the chain, for contenders whose steps are code. */
-export function asker(modelUrl, Client = OpenAI) {
-  const client = new Client({ baseURL: `${modelUrl}/v1`, apiKey: "none", maxRetries: 0 });
+export function asker(modelUrl, clientFor = (options) => new OpenAI(options)) {
+  const client = clientFor({ baseURL: `${modelUrl}/v1`, apiKey: "none", maxRetries: 0 });
   return async (text) => {
     const reply = await client.chat.completions.create({
       model: "instant",

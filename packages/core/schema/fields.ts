@@ -27,7 +27,11 @@ export const identifier = z
 
 /** A field that Clear Ideas Agent Runtime has and Stepwell does not. It is refused by name, never ignored. */
 export const unsupported = (what: string, fix = "Remove the field"): z.ZodOptional<z.ZodNever> =>
-  z.never({ error: `Stepwell does not support ${what}. ${fix}` }).optional();
+  z
+    .never({ error: `Stepwell does not support ${what}. ${fix}` })
+    // The OpenAPI generator must be told what this is in JSON Schema.
+    .meta({ type: "null", not: {} })
+    .optional();
 
 export const modelReference = z.union(
   [

@@ -7,6 +7,9 @@ import { TOO_SLOW, withinDeadline } from "./deadline.ts";
 /** Says what is wrong with a value, or nothing when it fits. Throws if that takes too long to find out. */
 export type Check = (value: unknown) => Promise<string | undefined>;
 
+/** The values of `$schema`, by their paths, that are read as draft-07. */
+const DRAFTS = ["/draft-04/schema", "/draft-06/schema", "/draft-07/schema"];
+
 const SHOWN_ERRORS = 8;
 /** Without these keywords, a check takes no longer than the schema's size times the value's. */
 const UNBOUNDED = /"(pattern|patternProperties|format|uniqueItems|\$\w*[rR]ef)"/;
@@ -65,7 +68,8 @@ async function loadDialects(): NonNullable<typeof dialects> {
 }
 
 function compile({ $schema, $async: _, ...schema }: JsonObject, { draft07, draft2020 }: Dialects): ValidateFunction {
-  const declared = /draft-0\d/.test(String($schema)) ? [draft07] : [draft2020];
+  // With no $schema it is 2020-12, unless only draft-07 takes it, as it does a list under `items`.
+  const declared = DRAFTS.includes(URL.parse(String($schema))?.pathname ?? "") ? [draft07] : [draft2020];
   const candidates = $schema === undefined ? [draft2020, draft07] : declared;
   try {
     const dialect = candidates.find(({ judge }) => judge.validateSchema(schema));

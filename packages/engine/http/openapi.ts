@@ -1,55 +1,41 @@
+import { OpenAPIHono, type RouteConfig } from "@hono/zod-openapi";
 import * as z from "zod";
-import type { JsonObject } from "../../core/values/json.ts";
-import { accessOf, errorView, type Route } from "./api/route.ts";
+import type { Route } from "./api/route.ts";
+import { accessOf, errorView } from "./api/route.ts";
 
 const ACCESS = { public: "No key.", read: "Any key.", full: "A full key.", admin: "The admin key." };
 
-/** OpenAPI 3.1 takes JSON Schema as it is, but keeps shared definitions among its components. */
-export function describeApi(routes: Route[]): JsonObject {
-  const schemas: JsonObject = {};
-  const convert = (schema: z.ZodType): JsonObject => {
-    const text = JSON.stringify(z.toJSONSchema(schema, { io: "input", unrepresentable: "any" }));
-    const { $schema: _, $defs, ...rest } = JSON.parse(text.replaceAll('"#/$defs/', '"#/components/schemas/'));
-    Object.assign(schemas, $defs);
-    return rest;
-  };
-  const content = (schema: z.ZodType): JsonObject => ({ content: { "application/json": { schema: convert(schema) } } });
+const content = (schema: z.ZodType) => ({ content: { "application/json": { schema } } });
 
-  const paths: Record<string, JsonObject> = {};
-  for (const route of routes) {
-    const { method, path, summary, query, body, headers = {}, status = 200, result } = route;
-    const access = accessOf(route);
-    const text = { type: "string" };
-    const parameters = [
-      ...[...path.matchAll(/:(\w+)/g)].map(([, name]) => ({ name, in: "path", required: true, schema: text })),
-      ...Object.entries((query && (convert(query).properties as JsonObject)) ?? {}).map(([name, schema]) => ({
-        name,
-        in: "query",
-        schema,
-      })),
-      ...Object.entries(headers).map(([name, description]) => ({ name, in: "header", description, schema: text })),
-    ];
-    const template = path.replace(/:(\w+)/g, "{$1}");
-    paths[template] = {
-      ...paths[template],
-      [method.toLowerCase()]: {
-        summary,
-        description: ACCESS[access],
-        "x-access": access,
-        security: access === "public" ? [] : [{ bearer: [] }],
-        parameters,
-        requestBody: body && content(body),
-        responses: {
-          [status]: { description: summary, ...(result && content(result)) },
-          default: { description: "An error", ...content(errorView) },
-        },
-      },
-    };
-  }
+function operationOf(route: Route): RouteConfig {
+  const { method, path, summary, query, body, headers = {}, status = 200, result } = route;
+  const access = accessOf(route);
+  const params = [...path.matchAll(/:(\w+)/g)].map(([, name]) => [name, z.string()]);
+  const described = Object.entries(headers).map(([name, text]) => [name, z.string().optional().describe(text)]);
   return {
-    openapi: "3.1.0",
-    info: { title: "Stepwell", version: "1" },
-    paths,
-    components: { schemas, securitySchemes: { bearer: { type: "http", scheme: "bearer" } } },
+    method: method.toLowerCase() as RouteConfig["method"],
+    path: path.replace(/:(\w+)/g, "{$1}"),
+    summary,
+    description: ACCESS[access],
+    "x-access": access,
+    security: access === "public" ? [] : [{ bearer: [] }],
+    request: {
+      params: z.object(Object.fromEntries(params)),
+      query: query as z.ZodObject | undefined,
+      headers: z.object(Object.fromEntries(described)),
+      body: body && content(body),
+    },
+    responses: {
+      [status]: { description: summary, ...(result && content(result)) },
+      default: { description: "An error", ...content(errorView) },
+    },
   };
+}
+
+/** The library only describes the routes. It is loaded for this alone, so that no other request waits for it. */
+export function describeApi(routes: Route[]): object {
+  const app = new OpenAPIHono();
+  app.openAPIRegistry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
+  for (const route of routes) app.openAPIRegistry.registerPath(operationOf(route));
+  return app.getOpenAPI31Document({ openapi: "3.1.0", info: { title: "Stepwell", version: "1" } });
 }

@@ -1,5 +1,7 @@
+import { type Attributes, type SpanContext, SpanKind, SpanStatusCode } from "@opentelemetry/api";
+import { JsonTraceSerializer } from "@opentelemetry/otlp-transformer";
 import { messageOf } from "../../core/values/errors.ts";
-import { asText, type Json, type JsonObject } from "../../core/values/json.ts";
+import { asText, copyOf, type JsonObject } from "../../core/values/json.ts";
 import { readSetting } from "../host/config.ts";
 import type { Assignment, Performer } from "../runs/assignment.ts";
 import { isShown } from "../runs/views/events.ts";
@@ -10,20 +12,16 @@ const BATCH = 500;
 const MAX_CONTENT_BYTES = 16_000;
 const MAX_ATTEMPTS = 5;
 
-const [INTERNAL, CLIENT, ERROR] = [1, 3, 2];
+type Exported = Parameters<typeof JsonTraceSerializer.serializeRequest>[0][number];
 
-const anyValue = (value: Json): JsonObject =>
-  Array.isArray(value)
-    ? { arrayValue: { values: value.map(anyValue) } }
-    : typeof value === "number"
-      ? { intValue: String(value) }
-      : { stringValue: asText(value) };
+const hrTime = (ms: number): [number, number] => [Math.floor(ms / 1000), Math.floor(ms % 1000) * 1e6];
 
-const keyValues = (attributes: JsonObject): JsonObject[] =>
-  Object.entries(attributes).flatMap(([key, value]) => (value === undefined ? [] : [{ key, value: anyValue(value) }]));
-
-/** OTLP's JSON encoding. An error's message can quote content, so only its code goes out unless content may. */
-async function encode({ run, plan, log }: Assignment<"trace">, span: Span, withContent: boolean): Promise<JsonObject> {
+/** An error's message can quote content, so only its code goes out unless content may. */
+async function encode(
+  { run, plan, log }: Assignment<"trace">,
+  span: Span,
+  withContent: boolean,
+): Promise<Partial<Exported>> {
   const attributes: JsonObject = {
     ...span.attributes,
     "stepwell.run.id": run.runId,
@@ -34,16 +32,19 @@ async function encode({ run, plan, log }: Assignment<"trace">, span: Span, withC
     if (slot && isShown(slot, MAX_CONTENT_BYTES))
       attributes[key] = asText(await log.read((values) => values.get(slot)));
   }
+  const context = (spanId: string): SpanContext => ({ traceId: traceIdOf(run, plan.settings), spanId, traceFlags: 1 });
+  const parentId = span.parent ? spanIdOf(run, span.parent) : plan.settings.traceparent?.split("-")[2];
   return {
-    traceId: traceIdOf(run, plan.settings),
-    spanId: spanIdOf(run, span.id),
-    parentSpanId: span.parent ? spanIdOf(run, span.parent) : plan.settings.traceparent?.split("-")[2],
+    spanContext: () => context(spanIdOf(run, span.id)),
+    parentSpanContext: parentId ? context(parentId) : undefined,
     name: span.name,
-    kind: span.client ? CLIENT : INTERNAL,
-    startTimeUnixNano: `${Math.round(span.start)}000000`,
-    endTimeUnixNano: `${Math.round(span.end)}000000`,
-    attributes: keyValues(attributes),
-    status: span.error && { code: ERROR, message: withContent ? span.error.message : span.error.code },
+    kind: span.client ? SpanKind.CLIENT : SpanKind.INTERNAL,
+    startTime: hrTime(span.start),
+    endTime: hrTime(span.end),
+    attributes: copyOf(attributes) as Attributes,
+    status: span.error
+      ? { code: SpanStatusCode.ERROR, message: withContent ? span.error.message : span.error.code }
+      : { code: SpanStatusCode.UNSET },
   };
 }
 
@@ -58,18 +59,14 @@ async function post(assignment: Assignment<"trace">): Promise<void> {
     readSetting(value, env, `the telemetry header ${name}`),
   ]);
   const all = await spansOf(engine, run, plan, task.job.stoppedAt);
+  const resource = { attributes: { "service.name": serviceName } };
+  const shared = { resource, instrumentationScope: { name: "stepwell" }, events: [], links: [] };
   for (let at = 0; at < all.length; at += BATCH) {
     const spans = await Promise.all(all.slice(at, at + BATCH).map((span) => encode(assignment, span, content)));
-    const resourceSpans = [
-      {
-        resource: { attributes: keyValues({ "service.name": serviceName }) },
-        scopeSpans: [{ scope: { name: "stepwell" }, spans }],
-      },
-    ];
     const response = await fetch(url, {
       method: "POST",
       headers: { ...Object.fromEntries(own), "content-type": "application/json" },
-      body: JSON.stringify({ resourceSpans }),
+      body: JsonTraceSerializer.serializeRequest(spans.map((span) => ({ ...shared, ...span }) as Exported)),
       signal,
       // The headers hold a key, and would follow a redirect to any host.
       redirect: "manual",

@@ -33,7 +33,12 @@ export const clientConfig = (endpoint: string) => ({
 });
 
 export function requireTools() {
-  const parts = { moto: "moto", ric: "AWS's Lambda runtime client", sst: "SST's components" };
+  const parts = {
+    moto: "moto",
+    ric: "AWS's Lambda runtime client",
+    asl: "an interpreter of state machines",
+    sst: "SST's components",
+  };
   const missing = Object.entries(parts).filter(([folder]) => !existsSync(join(CACHE, folder, "installed")));
   if (!missing.length) return;
   throw new Error(

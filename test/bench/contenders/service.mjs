@@ -31,8 +31,8 @@ const SERVERS = {
   /** Stepwell gives the SDK a lighter transport. This shows how much of its figure is owed to that. */
   async lean() {
     const { createJiti } = await import("jiti");
-    const { Client } = await createJiti(import.meta.url).import("../../../packages/engine/models/wire/client.ts");
-    const askLeanly = asker(modelUrl, Client);
+    const { clientFor } = await createJiti(import.meta.url).import("../../../packages/engine/models/wire/client.ts");
+    const askLeanly = asker(modelUrl, clientFor);
     return serve((steps) => loop(steps, askLeanly));
   },
 

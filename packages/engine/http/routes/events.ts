@@ -17,7 +17,7 @@ import { type Watch, watchRun } from "../../runs/watch.ts";
 import { eventAt, eventsAfter } from "../../store/events.ts";
 import { LogReader } from "../../store/log.ts";
 import { type Call, type Route, route } from "../api/route.ts";
-import { streamed } from "../api/streaming.ts";
+import { streamedEvents } from "../api/streaming.ts";
 import { keyOf, POLL_MS, runOf } from "./runs.ts";
 
 const KEEP_ALIVE_MS = 15_000;
@@ -81,7 +81,7 @@ export const eventRoutes: Route[] = [
       const run = await runOf(call);
       if (context.req.header("accept")?.includes("text/event-stream")) {
         const watch = watchRun(engine, keyOf(call));
-        return streamed(call, "text/event-stream", follow(call, watch, run, after), watch.close);
+        return streamedEvents(call, follow(call, watch, run, after), watch.close);
       }
       const events: RunEvent[] = [];
       let length = 0;

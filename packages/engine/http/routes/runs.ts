@@ -21,7 +21,7 @@ import { LogReader } from "../../store/log.ts";
 import { submitOnce } from "../../submit/submit.ts";
 import { paging, wrapPosition } from "../api/paging.ts";
 import { type Call, idempotencyKeyOf, ONCE, type Route, route } from "../api/route.ts";
-import { streamed } from "../api/streaming.ts";
+import { streamedJson } from "../api/streaming.ts";
 
 /** How often a waiting request looks for the commits of other processes. */
 export const POLL_MS = 250;
@@ -140,7 +140,7 @@ export const runRoutes: Route[] = [
           "RUN_NOT_FINISHED",
           `The run is ${run.status}. Wait for it with ?wait=, then ask again.`,
         );
-      return streamed(call, "application/json", resultJson(call.engine, run));
+      return streamedJson(call, resultJson(call.engine, run));
     },
   }),
   route({

@@ -1,69 +1,85 @@
-import type { RequestOptions } from "node:http";
-import { urlToHttpOptions } from "node:url";
-import OpenAI, { type APIError } from "openai";
-import { isObject } from "../../../core/values/json.ts";
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import OpenAI from "openai";
+import { isObject, parseAnswer } from "../../../core/values/json.ts";
+import { LIMITS } from "../../../core/values/limits.ts";
+import { USER_AGENT } from "../../host/egress.ts";
 import type { Endpoint } from "./endpoint.ts";
-import { type Sending, transport } from "./transport.ts";
+import { MAX_REPLY_BYTES, replyCounter, replyTooLarge } from "./reply-size.ts";
 
-type Options = Parameters<OpenAI["buildRequest"]>[0];
-type Built = Awaited<ReturnType<OpenAI["buildRequest"]>>;
-type Destination = { url: string; options: RequestOptions };
+const EVENT_END = /\n\r?\n/;
 
-/** The SDK, for posting JSON to one endpoint. It fills every setting that is left open from `process.env`, so none is. */
-export class Client extends OpenAI {
-  /** By path. Requests to one path differ only in their body and signal. */
-  readonly #destinations = new Map<string, Destination>();
-
-  constructor({ baseURL, apiKey, headers }: Pick<Endpoint, "baseURL" | "apiKey" | "headers">) {
-    super({
-      baseURL,
-      apiKey: apiKey ?? "none",
-      adminAPIKey: null,
-      organization: null,
-      project: null,
-      webhookSecret: null,
-      logLevel: "off",
-      // The reducer retries.
-      maxRetries: 0,
-    });
-    // Assigned afterwards, because the constructor mixes in OPENAI_CUSTOM_HEADERS.
-    this._options.defaultHeaders = { ...(apiKey === undefined && { authorization: null }), ...headers };
-  }
-
-  override async buildRequest({ path, body, signal }: Options): Promise<Built> {
-    const { url, options } = this.#destinations.get(path) ?? (await this.#locate(path));
-    const req: Sending = { options, body: JSON.stringify(body), signal };
-    return { url, timeout: 0, req: req as unknown as Built["req"] };
-  }
-
-  /** The request's signal is its only deadline. A stream that is left early closes its own connection. */
-  override fetchWithTimeout(_: string, req: unknown): Promise<Response> {
-    return transport(req as Sending) as Promise<never>;
-  }
-
-  /** The SDK looks only at `body.error`. Gemini wraps its body in a list, and others have no such field. */
-  protected override makeStatusError(
-    status: number,
-    body: object,
-    text: string | undefined,
-    headers: Headers,
-  ): APIError {
-    const inner: unknown = Array.isArray(body) ? body[0] : body;
-    return super.makeStatusError(status, isObject(inner) && inner.error ? inner : { error: inner }, text, headers);
-  }
-
-  async #locate(path: string): Promise<Destination> {
-    const { url, req } = await super.buildRequest({ method: "post", path, body: {} });
-    const { protocol, hostname, port, path: target } = urlToHttpOptions(new URL(url));
-    const options = {
-      method: "POST",
-      protocol,
-      hostname,
-      port,
-      path: target,
-      headers: Object.fromEntries(req.headers),
-    };
-    this.#destinations.set(path, { url, options });
-    return { url, options };
+/** A stream's reader counts what it keeps, but it sees an event only once the SDK has all of it. */
+async function* boundedEvents(response: IncomingMessage): AsyncGenerator<Uint8Array> {
+  let [openBytes, last] = [0, ""];
+  for await (const chunk of response as AsyncIterable<Buffer>) {
+    const text = last + chunk.toString("latin1");
+    openBytes = chunk.length + (EVENT_END.test(text) ? 0 : openBytes);
+    if (openBytes > MAX_REPLY_BYTES) throw replyTooLarge();
+    last = text.slice(-2);
+    yield chunk;
   }
 }
+
+async function wholeBody(response: IncomingMessage): Promise<Buffer<ArrayBuffer>> {
+  const [chunks, count] = [[] as Buffer[], replyCounter()];
+  for await (const chunk of response as AsyncIterable<Buffer>) {
+    count(chunk.length);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+/** The SDK looks only at a body's `error`. Gemini wraps its body in a list, and others have no such field. */
+function asErrorBody(text: string): string {
+  const [body] = [parseAnswer(text)].flat();
+  return body === undefined ? text : JSON.stringify(isObject(body) && body.error ? body : { error: body });
+}
+
+async function responseOf(incoming: IncomingMessage): Promise<Response> {
+  const { statusCode: status = 500 } = incoming;
+  const init = { status, headers: incoming.headers as Record<string, string> };
+  if (status >= 300) return new Response(status === 304 ? null : asErrorBody(String(await wholeBody(incoming))), init);
+  const isJson = init.headers["content-type"]?.includes("application/json");
+  return new Response(isJson ? await wholeBody(incoming) : ReadableStream.from(boundedEvents(incoming)), {
+    ...init,
+    status: 200,
+  });
+}
+
+/**
+ * The SDK's `fetch`, on `node:http`: Node's own costs about 0.25 ms a call more, and loading `undici` adds 100 ms to a
+ * cold start. It follows no redirect, and sends no header that the SDK took from the environment, so a key goes only
+ * where the config says.
+ */
+const fetchWith =
+  (headers: Record<string, string>): typeof fetch =>
+  (url, { method, body, signal } = {}) =>
+    new Promise((resolve, reject) => {
+      const { request: send } = String(url).startsWith("https:") ? https : http;
+      const request = send(String(url), { method, headers }, (incoming) => responseOf(incoming).then(resolve, reject));
+      signal?.addEventListener("abort", () => request.destroy(new Error("The request was aborted.")));
+      request.on("error", reject).end(body);
+    });
+
+/** The SDK fills every setting that is left open from `process.env`, so none is. */
+export const clientFor = ({ baseURL, apiKey, headers }: Pick<Endpoint, "baseURL" | "apiKey" | "headers">): OpenAI =>
+  new OpenAI({
+    baseURL,
+    apiKey: "none",
+    adminAPIKey: null,
+    organization: null,
+    project: null,
+    webhookSecret: null,
+    logLevel: "off",
+    // The reducer retries, and the task's signal is the deadline.
+    maxRetries: 0,
+    timeout: 2 * LIMITS.taskTimeoutMs,
+    fetch: fetchWith({
+      accept: "application/json",
+      "content-type": "application/json",
+      "user-agent": USER_AGENT,
+      ...(apiKey !== undefined && { authorization: `Bearer ${apiKey}` }),
+      ...Object.fromEntries(new Headers(headers)),
+    }),
+  });

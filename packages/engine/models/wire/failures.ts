@@ -39,7 +39,8 @@ function judge({ status, type, code, message }: APIError): Verdict {
 }
 
 export function classify(error: unknown, { endpoint, model }: Target): ModelOutcome {
-  if (error instanceof StepwellError) return { ok: false, error: failureOf(error) };
+  const root = rootCause(error);
+  if (root instanceof StepwellError) return { ok: false, error: failureOf(root) };
   const name = `${endpoint.provider}/${model}`;
   const say = (text: string): string => redact(text, endpoint.secrets).replace(/[.\s]+$/, "");
   if (error instanceof APIError && !(error instanceof APIConnectionError)) {
@@ -56,7 +57,7 @@ export function classify(error: unknown, { endpoint, model }: Target): ModelOutc
       ...(wait !== undefined && { retryAfterMs: wait }),
     };
   }
-  const cause = say(messageOf(rootCause(error)));
+  const cause = say(messageOf(root));
   const [code, message] =
     error instanceof APIConnectionError
       ? ["MODEL_UNREACHABLE", `${name} could not be reached (${cause}). Check the provider's baseURL and the network.`]

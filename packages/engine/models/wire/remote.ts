@@ -5,7 +5,7 @@ import type { ModelProfile } from "../../host/config.ts";
 import type { ModelOutcome, ModelRequest } from "../../host/model.ts";
 import { readChat } from "./chat-reply.ts";
 import { chatBody } from "./chat-request.ts";
-import { Client } from "./client.ts";
+import { clientFor } from "./client.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { classify } from "./failures.ts";
 import { readResponse } from "./responses-reply.ts";
@@ -18,7 +18,7 @@ export interface Target {
   capabilities: ModelProfile["capabilities"];
 }
 
-const clients = new WeakMap<Endpoint, Client>();
+const clients = new WeakMap<Endpoint, ReturnType<typeof clientFor>>();
 
 const APIS = {
   responses: { path: "/responses", write: responsesBody, read: readResponse },
@@ -35,7 +35,7 @@ export async function callRemote(target: Target, request: ModelRequest): Promise
   const { path, write, read } = APIS[quirks.api];
   const { onDelta, signal } = request;
   try {
-    const client = clients.get(endpoint) ?? new Client(endpoint);
+    const client = clients.get(endpoint) ?? clientFor(endpoint);
     clients.set(endpoint, client);
     const { max_output_tokens: usualCap, ...parameters } = target.parameters;
     const cap = outputCap(request.maxOutputTokens ?? (usualCap as number | undefined), target);
