@@ -12,8 +12,10 @@ export const STYLE_OF: Record<RunView["status"], Style> = {
   cancelled: "red",
 };
 
-export const stateOf = ({ status, stopReason }: RunView): string =>
-  stopReason && stopReason !== status ? `${status} (${stopReason})` : status;
+export function stateOf({ status, stopReason, waits = [] }: RunView): string {
+  const why = stopReason ?? (waits.some(({ kind }) => kind === "queue") ? "waiting in a queue" : status);
+  return why === status ? status : `${status} (${why})`;
+}
 
 export const costOf = ({ usage, chargedMicroUsd }: RunView): string =>
   `${plural(usage.steps, "step")}, ${plural(usage.totalTokens, "token")}, ${dollars(chargedMicroUsd)}`;

@@ -9,7 +9,8 @@ if (!fs.existsSync(here("node_modules"))) execSync("npm ci --ignore-scripts", { 
 const { speed } = await import("./speed.mjs");
 const { memory, startUp, storage } = await import("./footprint.mjs");
 const { aws } = await import("./aws.mjs");
-const SECTIONS = { speed, storage, memory, start: startUp, aws };
+const { sessions } = await import("./sessions.mjs");
+const SECTIONS = { speed, sessions, storage, memory, start: startUp, aws };
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
 const unknown = wanted.find((name) => !Object.hasOwn(SECTIONS, name));

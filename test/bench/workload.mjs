@@ -3,10 +3,15 @@ import OpenAI from "openai";
 const PROMPT = "Continue from here: ";
 
 /** One step of the chain, for contenders whose steps are code. */
-export function asker(modelUrl, clientFor = (options) => new OpenAI(options)) {
-  const client = clientFor({ baseURL: `${modelUrl}/v1`, apiKey: "none", maxRetries: 0 });
+function throughSdk(options) {
+  const client = new OpenAI(options);
+  return (body) => client.chat.completions.create(body);
+}
+
+export function asker(modelUrl, senderFor = throughSdk) {
+  const send = senderFor({ baseURL: `${modelUrl}/v1`, apiKey: "none", maxRetries: 0 });
   return async (text) => {
-    const reply = await client.chat.completions.create({
+    const reply = await send({
       model: "instant",
       messages: [{ role: "user", content: PROMPT + text }],
     });

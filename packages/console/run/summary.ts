@@ -45,7 +45,9 @@ export function whyStopped(run: RunView): string | undefined {
     case "credit_exhausted":
       return "The tenant's credit is spent. The run goes on by itself when credit is added.";
     default:
-      return run.error?.message;
+      return run.waits.some(({ kind }) => kind === "queue")
+        ? "It is waiting for the turns ahead of it in its session."
+        : run.error?.message;
   }
 }
 

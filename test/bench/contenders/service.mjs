@@ -28,11 +28,11 @@ async function loop(steps, step) {
 const SERVERS = {
   bare: async () => serve((steps) => loop(steps, ask)),
 
-  /** Stepwell gives the SDK a lighter transport. This shows how much of its figure is owed to that. */
+  /** Stepwell has a lighter transport than the SDK. This shows how much of its figure is owed to that. */
   async lean() {
     const { createJiti } = await import("jiti");
-    const { clientFor } = await createJiti(import.meta.url).import("../../../packages/engine/models/wire/client.ts");
-    const askLeanly = asker(modelUrl, clientFor);
+    const { post } = await createJiti(import.meta.url).import("../../../packages/engine/models/wire/post.ts");
+    const askLeanly = asker(modelUrl, (options) => (body) => post(options, "/chat/completions", body));
     return serve((steps) => loop(steps, askLeanly));
   },
 

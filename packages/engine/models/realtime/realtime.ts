@@ -1,5 +1,5 @@
 import { EventEmitter, on, once } from "node:events";
-import { APIConnectionError, APIError } from "openai";
+import { APIConnectionError, APIError } from "openai/core/error";
 import type {
   RealtimeClientEvent,
   RealtimeServerEvent,

@@ -83,7 +83,7 @@ export async function readChat(
     if (piece.extra_content) opaque.extra_content = piece.extra_content;
     for (const call of piece.tool_calls ?? []) gather(calls, call, !onDelta);
   }
-  // The SDK ends a stream quietly when the connection closes early.
+  // A host can close a stream early, and with no error.
   if (onDelta && !chunks) throw new Error("it sent no event; if it cannot stream, set capabilities.streaming to false");
   if (!finish || finish === "error") throw new Error("it ended with no finish reason");
 

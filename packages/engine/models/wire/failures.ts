@@ -1,4 +1,4 @@
-import { APIConnectionError, APIError } from "openai";
+import { APIConnectionError, APIError } from "openai/core/error";
 import { failureOf, messageOf, StepwellError } from "../../../core/values/errors.ts";
 import type { ModelOutcome } from "../../host/model.ts";
 import { redact } from "../../host/redact.ts";

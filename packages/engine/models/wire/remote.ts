@@ -5,9 +5,9 @@ import type { ModelProfile } from "../../host/config.ts";
 import type { ModelOutcome, ModelRequest } from "../../host/model.ts";
 import { readChat } from "./chat-reply.ts";
 import { chatBody } from "./chat-request.ts";
-import { clientFor } from "./client.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { classify } from "./failures.ts";
+import { post } from "./post.ts";
 import { readResponse } from "./responses-reply.ts";
 import { responsesBody } from "./responses-request.ts";
 
@@ -17,8 +17,6 @@ export interface Target {
   parameters: JsonObject;
   capabilities: ModelProfile["capabilities"];
 }
-
-const clients = new WeakMap<Endpoint, ReturnType<typeof clientFor>>();
 
 const APIS = {
   responses: { path: "/responses", write: responsesBody, read: readResponse },
@@ -35,13 +33,11 @@ export async function callRemote(target: Target, request: ModelRequest): Promise
   const { path, write, read } = APIS[quirks.api];
   const { onDelta, signal } = request;
   try {
-    const client = clients.get(endpoint) ?? clientFor(endpoint);
-    clients.set(endpoint, client);
     const { max_output_tokens: usualCap, ...parameters } = target.parameters;
     const cap = outputCap(request.maxOutputTokens ?? (usualCap as number | undefined), target);
     const body = write({ ...target, parameters }, placeSchema(target, request));
     if (cap !== undefined) body[quirks.outputCap] = cap;
-    const answer = await client.post(path, { body, signal, stream: onDelta !== undefined });
+    const answer = await post(endpoint, path, body, signal);
     return { ok: true, reply: await read(answer, provider, onDelta) };
   } catch (error) {
     return classify(error, target);

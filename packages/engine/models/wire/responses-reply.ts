@@ -63,7 +63,7 @@ async function follow(events: AsyncIterable<ResponseStreamEvent>, onDelta: (delt
         throw reportedError(event);
     }
   }
-  // The SDK ends a stream quietly when the connection closes early.
+  // A host can close a stream early, and with no error.
   if (!final) throw new Error("it ended before its last event");
   return done.length >= (final.output?.length ?? 0) ? { ...final, output: done } : final;
 }
