@@ -2,6 +2,7 @@ import { describe, expect, it, onTestFinished } from "vitest";
 import {
   AgentTool,
   BaseToolset,
+  createEvent,
   isFinalResponse,
   LlmAgent,
   MCPToolset,
@@ -69,6 +70,43 @@ describe("an AgentTool", () => {
       [true],
       1,
     ]);
+  });
+
+  it("puts its long-running call to the user, and goes on with the answer", async () => {
+    const expert = agent("expert", { tools: [tool("survey", () => undefined, { isLongRunning: true })] });
+    const desk = agent("desk", { tools: [new AgentTool({ agent: expert, skipSummarization: true })] });
+    const { send, llm } = await open(desk, byAgent({ desk: asks, expert: using(["survey", { lot: 7 }]) }));
+    const request = (await send("Survey")).at(-1);
+    expect([gist(request), isFinalResponse(request)]).toEqual(["desk: calls survey", true]);
+    for (const _ of ["once", "again"])
+      expect((await send(answering(request, { acres: 3 }))).map(gist)).toEqual([expect.stringContaining("acres")]);
+    await send("Thanks");
+    expect(JSON.stringify(llm.calls[3]!.body.messages)).not.toContain('"survey"');
+  });
+
+  it("stores its changes when it stops to ask, and then neither hides nor undoes newer ones", async () => {
+    const move = tool("move", (_, { state }) => state.update({ "user:city": "old", "temp:by": "van" }));
+    const pay = tool("pay", (_, { state }) => state.get("user:city"), { requireConfirmation: true });
+    const expert = agent("expert", { tools: [move, pay] });
+    const desk = agent("desk", {
+      tools: [new AgentTool({ agent: expert })],
+      afterToolCallback: ({ context, response }: any) => ({ ...response, by: context.state.get("temp:by") }),
+    });
+    const { send, session, runner } = await open(desk, byAgent({ desk: asks, expert: using(["move"], ["pay"]) }));
+    const request = (await send("Move")).at(-1);
+    const paused = await session();
+    expect(paused.state).toEqual({ "user:city": "old" });
+    const event = createEvent({ author: "user", actions: { stateDelta: { "user:city": "new" } } });
+    await runner.sessionService.appendEvent({ session: paused, event });
+    expect(gist((await send(answering(request, { confirmed: true })))[0])).toMatch(/new.*"by":"van"/);
+    expect((await session()).state).toEqual({ "user:city": "new" });
+
+    const reviewed = {
+      ...paused.events.find(({ actions }: any) => actions.stateDelta["user:city"]),
+      customMetadata: {},
+    };
+    await runner.sessionService.appendEvent({ session: paused, event: reviewed });
+    expect((await session()).state).toEqual({ "user:city": "new" });
   });
 
   it("may serve two agents, and its failure is the call's error", async () => {
@@ -146,6 +184,9 @@ describe("a toolset", () => {
     const { send } = await open(agent("desk", { tools: [tool("lookup", () => 1), twin] }), () => calls("lookup"));
     expect((await send("Hi")).map(gist)).toEqual(["desk: NAME_TAKEN"]);
     expect(() => new MCPToolset({ type: "StdioConnectionParams" } as any)).toThrow("over HTTP");
+    expect(() => new MCPToolset({ type: "StreamableHTTPConnectionParams", url: "nope" })).toThrow("url: Invalid URL");
+    const odd = await open(agent("desk", { tools: [{ getTools: () => [PRELOAD_MEMORY] }] }));
+    expect((await odd.send("Hi"))[0].errorMessage).toContain("must give a list of tools");
   });
 });
 

@@ -145,7 +145,7 @@ export function acceptReport(change: Change, report: Report): void {
   const output = report.output === undefined || !child.owner ? undefined : (kept ?? values.put(report.output));
   child.status = report.status;
   child.doubts = report.doubts;
-  child.artifacts = report.artifacts;
+  child.artifacts = Object.keys(report.changes?.artifactDelta ?? {}).length || undefined;
   child.stop =
     isActive(report.status) || !report.stopReason
       ? undefined

@@ -7,7 +7,7 @@ import type { Json, JsonObject } from "../values/json.ts";
 import type { Meter, Usage } from "../values/usage.ts";
 import type { Details, Notice, Ruling } from "./events.ts";
 import type { Allowance, Directive, Lease, Parent, Resolution, Status, StopReason, Tally } from "./run.ts";
-import type { TurnHook } from "./turn.ts";
+import type { TurnChanges, TurnHook } from "./turn.ts";
 
 /** What the host decided about a tool call that the model proposed. */
 export type Verdict =
@@ -108,7 +108,7 @@ export type Report = {
   usage: Meter;
   tally: Tally;
   acted?: boolean;
-  artifacts?: number;
+  changes?: Partial<TurnChanges>;
   approvals: JsonObject[];
   doubts?: string[];
 };

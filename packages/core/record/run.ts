@@ -164,6 +164,8 @@ export type Child = {
   acted?: boolean;
   /** How many files it has saved. Only an agent that a turn calls can save any. */
   artifacts?: number;
+  /** Such an agent's changes have been taken up to this version of its run. */
+  heard?: number;
   approvals?: Slot<JsonObject[]>;
   /** Present if it or a sub-run of it has calls in doubt: the ids of those that a resume can still settle. */
   doubts?: string[];

@@ -1,5 +1,6 @@
 import type { Content, Event, EventActions, Fields } from "../sessions/event-schema.ts";
 import type { Failure } from "../values/errors.ts";
+import type { Json } from "../values/json.ts";
 import type { List, Slot } from "../values/slots.ts";
 import type { StopReason } from "./run.ts";
 
@@ -38,9 +39,14 @@ export type TurnValues = {
   shared: Fields;
   /** The user's message, if a hook has stored it. */
   message: Content;
-  /** For an agent that is called as a tool: all that it has changed, which goes back to its caller. */
-  changes: Partial<EventActions>;
+  changes: Partial<TurnChanges>;
 };
+
+/**
+ * What an agent that is called as a tool has changed. Each entry has the version of its run that last set it, so that
+ * its caller takes each change once.
+ */
+export type TurnChanges = Record<"stateDelta" | "artifactDelta", Record<string, [version: number, value: Json]>>;
 
 /** What a run has because it is a turn in a session. */
 export type TurnState = { [Name in keyof TurnValues]?: Slot<TurnValues[Name]> } & {

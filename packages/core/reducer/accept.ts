@@ -5,6 +5,7 @@ import type { Input } from "../record/inputs.ts";
 import { isActive } from "../record/run.ts";
 import { failed } from "../record/step.ts";
 import { openApprovals } from "../record/waits.ts";
+import { takeChanges } from "../turns/called-agent.ts";
 import { StepwellError } from "../values/errors.ts";
 import { acceptResend } from "./callbacks.ts";
 import { leaseEnd, loseLeases } from "./leases.ts";
@@ -53,7 +54,9 @@ export function accept(change: Change, input: Input): StepwellError | undefined 
       acceptResend(change, input);
       break;
     case "report":
-      if (input.uid === run.uid) acceptReport(change, input.report);
+      if (input.uid !== run.uid) break;
+      takeChanges(change, input.report);
+      acceptReport(change, input.report);
       break;
     case "direct":
       obey(change, input.order);

@@ -10,9 +10,10 @@ import { Variables } from "../record/variables.ts";
 import { queueWaitOf } from "../record/waits.ts";
 import type { Plan } from "../schema/program.ts";
 import type { Event, Fields } from "../sessions/event-schema.ts";
-import { asStored, hasActions, mergeActions } from "../sessions/events.ts";
+import { asStored } from "../sessions/events.ts";
 import { deltaOf, inScopes } from "../sessions/state.ts";
 import { turnOf } from "../sessions/turn.ts";
+import { keepApart } from "../turns/called-agent.ts";
 import { closeTurn, errorEventOf } from "../turns/closing.ts";
 import { addActions, addDraft, noteEvent } from "../turns/session-events.ts";
 import { addToOutbox, editTurn, inputOf, messageEvent, readTurn, turnEvent, turnIn } from "../turns/values.ts";
@@ -153,7 +154,8 @@ function takeReady(change: Change): Event[] {
   if (!outbox.length || held === 0) return [];
   return (editTurn(change, "outbox").splice(0, held < 0 ? outbox.length : held) as ReadyEvent[]).flatMap((ready) => {
     const temp = inScopes(ready.event.actions.stateDelta, "temp");
-    if (Object.keys(temp).length) Object.assign(editTurn(change, "temp"), temp);
+    if (change.run.parent) keepApart(change, ready.event);
+    else if (Object.keys(temp).length) Object.assign(editTurn(change, "temp"), temp);
     const event = asStored(ready.event);
     if (event.author !== "user") announce(change, event);
     return ready.stored ? [] : event;
@@ -161,17 +163,6 @@ function takeReady(change: Change): Event[] {
 }
 
 type ReadyEvent = Extract<OutboxEntry, { event: Event }>;
-
-function keepApart(change: Change, events: Event[]): void {
-  const { values } = change;
-  const turn = turnIn(change);
-  for (const event of events) {
-    turn.ownEvents = values.append(turn.ownEvents ?? values.newList(change.nextId()), values.put(event as JsonObject));
-    if (!hasActions(event.actions)) continue;
-    const { stateDelta, artifactDelta } = mergeActions(readTurn(values, turn, "changes"), event.actions);
-    turn.changes = inPlace({ stateDelta, artifactDelta });
-  }
-}
 
 /** The change to the state that goes with these events. What sessions share is put off while it is contended. */
 function stateWith(change: Change, events: Event[], sharedIsBusy?: boolean): Fields {
@@ -194,7 +185,7 @@ export const appendToSession: Pass = (change, { before, sharedIsBusy, alongside 
   const needsHooks = isAttached && (readTurn(values, turn, "outbox").length || (turn.stage !== "open" && !run.stop));
   if (needsHooks) ensureChore(change, { kind: "hooks" });
   else run.tasks = run.tasks.filter(({ job }) => job.kind !== "hooks");
-  if (run.parent) return keepApart(change, events);
+  if (run.parent) return;
 
   const state = isAttached ? stateWith(change, events, sharedIsBusy) : {};
   const isLast = !turn || (!!turn.closedFor && (turn.detached || (!!isAttached && !needsHooks && !turn.shared)));

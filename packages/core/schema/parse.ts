@@ -69,7 +69,8 @@ export function suggest(word: string, candidates: string[]): string {
 
 const explain: z.core.$ZodErrorMap = (issue) => {
   if (issue.code === "unrecognized_keys") {
-    const known = Object.keys((issue.inst as z.ZodObject | undefined)?.shape ?? {});
+    const fields = Object.entries((issue.inst as z.ZodObject | undefined)?.shape ?? {});
+    const known = fields.filter(([, field]) => field.def.innerType?.def.type !== "never").map(([name]) => name);
     return issue.keys.map((key) => `Unknown field ${JSON.stringify(key)}. ${suggest(key, known)}`).join("\n");
   }
   if (issue.code === "invalid_union" && typeof issue.discriminator === "string" && Array.isArray(issue.options)) {

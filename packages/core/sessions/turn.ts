@@ -5,7 +5,7 @@ import type { Json } from "../values/json.ts";
 import type { AgentSpec, AgentToolSpec } from "./agent-schema.ts";
 import type { Placed } from "./agent-tree.ts";
 import { agentToolsIn, branchOf, placeAll } from "./agent-tree.ts";
-import type { Content, EventActions, Fields } from "./event-schema.ts";
+import type { Content, Fields } from "./event-schema.ts";
 export type SessionKey = { appName: string; userId: string; sessionId: string };
 
 /** What a turn's run keeps in its settings. It has no `agent` when its root is a manifest. */
@@ -21,8 +21,6 @@ export type Turn = {
   customMetadata?: Fields;
   /** The message is a transcript of speech. */
   spoken?: boolean;
-  /** For an agent that is called as a tool: what its caller had changed, and the session did not hold yet. */
-  inherited?: Fields;
 };
 
 export const turnOf = ({ settings }: Plan): Turn => settings.session as unknown as Turn;
@@ -49,4 +47,4 @@ export function agentToolOf(plan: Plan, name: string): AgentToolSpec | undefined
 }
 
 /** What has come of calling such an agent. */
-export type CalledAgentResult = { output?: Json; changes?: Partial<EventActions>; error?: Failure };
+export type CalledAgentResult = { output?: Json; error?: Failure };

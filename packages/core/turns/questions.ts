@@ -1,4 +1,4 @@
-import { pendingApprovals } from "../record/approvals.ts";
+import { approvalRoute, pendingApprovals } from "../record/approvals.ts";
 import type { Run } from "../record/run.ts";
 import type { EventDraft, Fields } from "../sessions/event-schema.ts";
 import { REQUEST_CONFIRMATION, REQUEST_CREDENTIAL } from "../sessions/events.ts";
@@ -27,10 +27,17 @@ export const pendingOf = (values: Values, run: Run): Pending[] =>
 /** The id of the function call that puts an approval to the user. It names the approval, so the answer finds it. */
 export const requestId = ({ runId }: Run, approvalId: string): string => `${approvalId}@${runId}`;
 
-/** Undefined for a long-running call, which the client answers under the call's own id. */
+export const isRequestId = (id = ""): boolean => /^apr(_\d+)+@/.test(id);
+
+/** A long-running call of the turn's own is in the session already, and the client answers it under its own id. */
+const isInSession = ({ id, details }: Pending): boolean => !!details?.longRunning && approvalRoute(id)?.length === 1;
+
+export const askedAs = (run: Run, approval: Pending): string | undefined =>
+  isInSession(approval) ? approval.toolCallId : requestId(run, approval.id);
+
 export function requestFor(run: Run, approval: Pending): { name: string; draft: EventDraft } | undefined {
   const { toolCallId = approval.id, toolName = approval.stepId, input = {}, details = {} } = approval;
-  if (details.longRunning) return undefined;
+  if (isInSession(approval)) return undefined;
   const id = requestId(run, approval.id);
   const ask = (name: string, args: Fields, actions: EventDraft["actions"]) => ({
     name,
@@ -40,7 +47,8 @@ export function requestFor(run: Run, approval: Pending): { name: string; draft: 
       actions,
     },
   });
-  const { authConfig, payload } = details;
+  const { authConfig, payload, longRunning } = details;
+  if (longRunning) return ask(toolName, input, {});
   if (authConfig)
     return ask(
       REQUEST_CREDENTIAL,

@@ -1,9 +1,8 @@
 import type { Change } from "../record/change.ts";
 import type { Run } from "../record/run.ts";
-import type { EventName, TurnState, TurnValues } from "../record/turn.ts";
-import type { Content, Event, EventDraft, Fields } from "../sessions/event-schema.ts";
+import type { EventName, TurnChanges, TurnState, TurnValues } from "../record/turn.ts";
+import type { Content, Event, EventActions, EventDraft, Fields } from "../sessions/event-schema.ts";
 import { createEventActions, stringifyContent } from "../sessions/events.ts";
-import type { Turn } from "../sessions/turn.ts";
 import { agentNamed, signatureOf, turnOf } from "../sessions/turn.ts";
 import type { Json, JsonObject } from "../values/json.ts";
 import { copyOf } from "../values/json.ts";
@@ -36,12 +35,21 @@ export function storeTurnValues({ run: { turn }, values }: Change): void {
   }
 }
 
-/** The state that a turn has written and its session does not hold. */
-export function unstoredState(values: Values, turn: TurnState, { inherited }: Turn): Fields {
+/** The changes of an agent that is called as a tool, without those that its caller has `heard`. */
+export function changesAfter({ stateDelta, artifactDelta }: Partial<TurnChanges>, heard = 0): Partial<EventActions> {
+  const fresh = <T>(entries: TurnChanges["stateDelta"] = {}): Record<string, T> =>
+    Object.fromEntries(
+      Object.entries(entries).flatMap(([key, [at, value]]) => (at > heard ? [[key, value as T]] : [])),
+    );
+  return { stateDelta: fresh(stateDelta), artifactDelta: fresh<number>(artifactDelta) };
+}
+
+/** The state that a turn has written, and that neither its session nor its caller holds. */
+export function unstoredState(values: Values, turn: TurnState, heard?: number): Fields {
   const rounds = Object.values(readTurn(values, turn, "rounds")).map(({ actions }) => actions?.stateDelta);
-  const { stateDelta } = readTurn(values, turn, "changes");
+  const { stateDelta } = changesAfter(readTurn(values, turn, "changes"), heard);
   const [shared, temp] = [readTurn(values, turn, "shared"), readTurn(values, turn, "temp")];
-  return Object.assign({}, inherited, stateDelta, shared, temp, ...rounds);
+  return Object.assign({}, stateDelta, shared, temp, ...rounds);
 }
 
 export const eventId = ({ uid }: Run, ...name: EventName): string => [uid, ...name].join("-");

@@ -125,11 +125,9 @@ describe("failing", () => {
     expect(shape({ policy: { strategy: "fail", trigger: { toolRounds: 6 } } })).toBe("WWWWWW");
   });
 
-  test("each overflow halves the request, up to overflowRetries", () => {
+  test("each overflow halves the request", () => {
     const [whole, ...squeezed] = [0, 1, 2, 3].map((squeeze) => sizeOf(fitted({ squeeze }).messages));
     for (const [at, size] of squeezed.entries()) expect(size).toBeLessThanOrEqual(whole! / 2 ** (at + 1));
-    expect(fitted({ squeeze: 4 }).error.code).toBe("MODEL_CONTEXT_OVERFLOW");
-    expect(fitted({ squeeze: 1, policy: { overflowRetries: 0 } }).error.code).toBe("MODEL_CONTEXT_OVERFLOW");
   });
 
   test("a request that cannot shrink is not sent again", () => {

@@ -40,9 +40,7 @@ const fail = (code: string, message: string): Fit => ({ kind: "fail", error: fai
 
 /** Decides what the model is sent. The transcript itself always stays whole. */
 export function fit(input: FitInput): Fit {
-  const { policy, summary, squeeze, maxInputBytes } = input;
-  if (squeeze > (policy.overflowRetries ?? 3))
-    return fail("MODEL_CONTEXT_OVERFLOW", `The input is too long for the model. ${SHORTEN}`);
+  const { summary, squeeze, maxInputBytes } = input;
   const room = roomFor(input);
   const note = summary ? [say("user", `[Summary of the work so far]\n${summary.text}`)] : [];
   const rounds = input.rounds.slice(summary?.rounds ?? 0);

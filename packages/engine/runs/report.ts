@@ -19,12 +19,14 @@ function doubtsOf(run: Run, values: Values): string[] | undefined {
   return open.length || run.abandoned || childrenInDoubt(run).length ? open : undefined;
 }
 
-function resultOf({ stop, turn }: Run, values: Values): Pick<Report, "output" | "artifacts"> {
+function resultOf({ stop, turn }: Run, values: Values): Pick<Report, "output" | "changes"> {
   const output = stop?.output && values.get(stop.output);
-  if (!turn || stop?.reason !== "completed") return { output };
-  const changes = readTurn(values, turn, "changes");
-  const result: CalledAgentResult = { output, changes };
-  return { output: result as Json, artifacts: Object.keys(changes.artifactDelta ?? {}).length };
+  if (!turn) return { output };
+  const result: CalledAgentResult = { output };
+  return {
+    output: stop?.reason === "completed" ? (result as Json) : output,
+    changes: readTurn(values, turn, "changes"),
+  };
 }
 
 /** Tells the parent how this run stands, and gives the parent. A parent ignores any report older than its last. */

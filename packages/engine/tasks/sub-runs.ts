@@ -4,10 +4,9 @@ import type { Order } from "../../core/record/inputs.ts";
 import type { Child } from "../../core/record/run.ts";
 import { treeTally } from "../../core/record/tree-limits.ts";
 import { bindInputs, withGoal } from "../../core/schema/bind.ts";
-import type { Settings } from "../../core/schema/program.ts";
+import type { Plan, Settings } from "../../core/schema/program.ts";
 import type { Turn } from "../../core/sessions/turn.ts";
 import { agentToolOf, turnOf } from "../../core/sessions/turn.ts";
-import { unstoredState } from "../../core/turns/values.ts";
 import { invalid } from "../../core/values/errors.ts";
 import type { JsonObject } from "../../core/values/json.ts";
 import type { Engine } from "../host/engine.ts";
@@ -32,24 +31,12 @@ export const report: Performer<"report"> = async ({ engine, run, log }) => {
 };
 
 /** An agent that a turn calls as a tool is a turn too, on the same session, with events of its own. */
-async function calledTurn(
-  { run: { turn }, plan, log }: Assignment<"direct">,
-  launch: Launch,
-): Promise<Turn | undefined> {
+function calledTurn(plan: Plan, launch: Launch): Turn | undefined {
   const called = "agent" in launch && agentToolOf(plan, launch.agent);
-  if (!turn || !called) return undefined;
-  const caller = turnOf(plan);
-  const { key, home, plugins, runConfig } = caller;
-  const inherited = await log.read((values) => unstoredState(values, turn, caller));
-  return {
-    key,
-    home,
-    plugins,
-    runConfig,
-    agent: called.agent,
-    message: { role: "user", parts: [{ text: launch.goal }] },
-    inherited,
-  };
+  if (!called) return undefined;
+  const { key, home, plugins, runConfig } = turnOf(plan);
+  const message = { role: "user", parts: [{ text: launch.goal }] };
+  return { key, home, plugins, runConfig, agent: called.agent, message };
 }
 
 async function startChild(assignment: Assignment<"direct">, child: Child, order: Order): Promise<boolean> {
@@ -67,7 +54,7 @@ async function startChild(assignment: Assignment<"direct">, child: Child, order:
     compaction: bound.compaction,
     forbiddenTools: [...forbiddenTools, ...((caller?.type === "prompt" && caller.contract?.forbiddenTools) || [])],
     timeoutMs: plan.settings.timeoutMs,
-    session: (await calledTurn(assignment, launch)) as JsonObject | undefined,
+    session: calledTurn(plan, launch) as JsonObject | undefined,
   };
   const { tenant, runId, uid, agent, bill, parent: above } = run;
   const root = above?.root ?? { runId, uid, agent };

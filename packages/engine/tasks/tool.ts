@@ -12,7 +12,7 @@ import type { Tool, ToolContext } from "../host/tool.ts";
 import type { Assignment } from "../runs/assignment.ts";
 import { barRepeat, isBarred, notRepeated } from "../runs/effects.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
-import { hostNameOf, notDeployed, offerOf, parseInput, toolsNamed } from "../tools/catalog.ts";
+import { hostNameOf, offerOf, parseInput, toolsNamed } from "../tools/catalog.ts";
 import { readsMasked } from "../tools/policy.ts";
 import { describeThrown, effectOfThrow } from "../tools/tool-error.ts";
 import { asSeen, denial, rulingFor } from "../tools/vet.ts";
@@ -109,7 +109,10 @@ export async function callTool(assignment: Assignment<"tool">, hooks?: ToolHooks
   const tool =
     hooks?.tools.find(({ name }) => name === call.name) ??
     (await toolsNamed(engine.host, plan.program.manifest, call.name, run.tenant))[0];
-  if (!tool) throw notDeployed(call.name);
+  if (!tool) {
+    const message = `The call was not run: "${call.name}" is no longer among the tools.`;
+    return { type: "failed", error: failure("TOOL_NOT_DEPLOYED", message) };
+  }
 
   // The schema and the policy may have changed while the call waited for approval.
   const parsed = call.masked

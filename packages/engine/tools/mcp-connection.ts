@@ -92,7 +92,7 @@ export function openConnection(host: Host, ref: string, config: ConnectionConfig
   }
 
   function unavailable(cause: string): StepwellError {
-    const message = `The MCP server of ${owner} is not available: ${cause}. Check its url and auth in the config.`;
+    const message = `The MCP server of ${owner} is not available: ${cause}. Check its url and its credentials.`;
     return new StepwellError("unavailable", "CONNECTION_UNAVAILABLE", message);
   }
 

@@ -3,6 +3,7 @@ import { type GenerateContentConfig, generateContentConfig } from "../../core/se
 import type { Fields, LlmResponse } from "../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Tool } from "../../engine/host/tool.ts";
+import { PRELOAD_MEMORY } from "../../engine/sessions/agents/built-in-tools.ts";
 import type { Context } from "../../engine/sessions/agents/context.ts";
 import type { LlmRequest, ToolInfo } from "../../engine/sessions/agents/plugin.ts";
 import { refuseOthers } from "../engines/options.ts";
@@ -43,6 +44,13 @@ export class AgentTool {
 export type ToolUnion = Tool | AgentTool | BaseToolset | string;
 
 const isTool = (given: ToolUnion): given is Tool => typeof (given as Tool | undefined)?.execute === "function";
+
+async function toolsOf(toolset: BaseToolset, context: Context): Promise<Tool[]> {
+  const tools = await toolset.getTools(context);
+  if (Array.isArray(tools) && tools.every((tool) => isTool(tool) && tool !== PRELOAD_MEMORY)) return tools;
+  const message = `A toolset of "${context.agentName}" must give a list of tools. An AgentTool or PRELOAD_MEMORY goes in the agent's own tools.`;
+  throw new StepwellError("invalid", "TOOL_INVALID", message);
+}
 
 export interface LlmAgentConfig extends AgentConfig {
   /** That of the nearest agent above by default. */
@@ -100,7 +108,7 @@ export class LlmAgent extends BaseAgent<LlmAgentConfig> {
     }
     const toolsets = this.tools.filter(isToolset);
     const toolsFor = async (context: Context): Promise<Tool[]> =>
-      (await Promise.all(toolsets.map((toolset) => toolset.getTools(context)))).flat();
+      (await Promise.all(toolsets.map((toolset) => toolsOf(toolset, context)))).flat();
     this.#code = {
       instruction: code(config.instruction),
       globalInstruction: code(config.globalInstruction),

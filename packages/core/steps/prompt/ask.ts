@@ -48,7 +48,7 @@ function flawOf({ node: { step } }: PromptAt, { finishReason, calls, blank, prob
   if (problem !== undefined) {
     const error = failure(
       "MODEL_OUTPUT_INVALID",
-      `The model's answer does not fit the schema: ${problem}. Make the prompt clearer, or raise outputRepair.maxAttempts.`,
+      `The model's answer does not fit the schema: ${problem}. Make the prompt clearer, or the schema simpler.`,
     );
     return {
       reason: "invalid-output",

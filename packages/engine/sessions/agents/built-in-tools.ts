@@ -69,11 +69,9 @@ export const toolOfAgent = ({ agent, skipSummarization }: AgentToolSpec, reporte
     name: toolNameOf(agent.name),
     description: agent.description || `Asks the agent ${agent.name}.`,
     input: REQUEST,
-    execute(_, { actions, state }) {
-      const { output = "", changes, error } = reported;
+    execute(_, { actions }) {
+      const { output = "", error } = reported;
       if (error) throw new Error(error.message);
-      state.update(changes?.stateDelta ?? {});
-      Object.assign(actions.artifactDelta, changes?.artifactDelta);
       actions.skipSummarization = skipSummarization;
       return output;
     },

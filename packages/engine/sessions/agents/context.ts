@@ -163,7 +163,8 @@ export class Context {
     return searchMemory(this.#store, { ...this.#key, query });
   }
 
-  async loadCredential({ credentialKey }: AuthConfig): Promise<Fields | undefined> {
+  async loadCredential(config: AuthConfig): Promise<Fields | undefined> {
+    const credentialKey = keyIn(config);
     const found = await loadCredential(this.#store, { ...this.#key, credentialKey });
     if (found) this.#credentials.set(credentialKey, found);
     return found;
@@ -171,17 +172,18 @@ export class Context {
 
   async saveCredential(config: AuthConfig): Promise<void> {
     const value = credentialIn(config);
-    this.#credentials.set(config.credentialKey, value);
+    this.#credentials.set(keyIn(config), value);
     await saveCredential(this.#store, { ...this.#key, credentialKey: config.credentialKey }, value);
   }
 
   /** The credential that the user sent in answer to `requestCredential`. */
-  getAuthResponse({ credentialKey }: AuthConfig): Fields | undefined {
-    return this.#credentials.get(credentialKey);
+  getAuthResponse(config: AuthConfig): Fields | undefined {
+    return this.#credentials.get(keyIn(config));
   }
 
   /** Ends the turn with a request to the user. The tool runs again once it is answered. */
-  requestCredential({ credentialKey, authScheme }: AuthConfig): void {
+  requestCredential(config: AuthConfig): void {
+    const [credentialKey, { authScheme }] = [keyIn(config), config];
     this.actions.requestedAuthConfigs[this.#callId("requestCredential")] = { credentialKey, authScheme };
   }
 
@@ -194,6 +196,11 @@ export class Context {
     if (this.functionCallId) return this.functionCallId;
     throw new StepwellError("invalid", "NOT_A_TOOL_CALL", `Call ${method} only from a tool or a tool callback.`);
   }
+}
+
+function keyIn(config: AuthConfig | undefined): string {
+  if (typeof config?.credentialKey === "string" && config.credentialKey) return config.credentialKey;
+  throw new StepwellError("invalid", "CREDENTIAL_INVALID", 'Name the credential as in { credentialKey: "crm" }.');
 }
 
 export const credentialIn = (config: Partial<AuthConfig>): Fields =>

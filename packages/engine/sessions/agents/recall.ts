@@ -6,12 +6,15 @@ import {
   REQUEST_CREDENTIAL,
   stringifyContent,
 } from "../../../core/sessions/events.ts";
+import { isRequestId } from "../../../core/turns/questions.ts";
 
 const NO_RESULT = { error: "This call has no result: it is waiting for the user, or its turn was interrupted." };
 
-/** These calls are between the runner and the user. No model made them, so none is shown them. */
-const isForUser = ({ functionCall, functionResponse }: Part): boolean =>
-  [REQUEST_CONFIRMATION, REQUEST_CREDENTIAL].includes((functionCall ?? functionResponse)?.name ?? "");
+/** These calls are between the runner and the user. No model of the turn's made them, so none is shown them. */
+function isForUser({ functionCall, functionResponse }: Part): boolean {
+  const { id, name = "" } = functionCall ?? functionResponse ?? {};
+  return isRequestId(id) || [REQUEST_CONFIRMATION, REQUEST_CREDENTIAL].includes(name);
+}
 
 const isOnBranch = (event: Event, branch: string | undefined): boolean =>
   !branch || !event.branch || `${branch}.`.startsWith(`${event.branch}.`);

@@ -1,6 +1,6 @@
 import type { Run } from "../../../core/record/run.ts";
 import type { Appended } from "../../../core/record/turn.ts";
-import type { Event, EventDraft } from "../../../core/sessions/event-schema.ts";
+import type { Event, EventDraft, Fields } from "../../../core/sessions/event-schema.ts";
 import { asStored } from "../../../core/sessions/events.ts";
 import { inScopes } from "../../../core/sessions/state.ts";
 import type { SessionKey, Turn } from "../../../core/sessions/turn.ts";
@@ -77,6 +77,14 @@ export async function appendTurn(
   }
 }
 
+/** A change that the earlier event has made is not made again, since later events may have undone it. */
+function newChanges({ actions }: Event, earlier: Event | undefined): Fields {
+  const made = earlier?.actions.stateDelta ?? {};
+  const isNew = ([key, value]: [string, unknown]): boolean =>
+    !Object.hasOwn(made, key) || canonical(made[key]) !== canonical(value);
+  return Object.fromEntries(Object.entries(actions.stateDelta).filter(isNew));
+}
+
 /** One try. An event whose id is known replaces the earlier one in its place. */
 async function tryAppend(
   store: Store,
@@ -97,7 +105,8 @@ async function tryAppend(
     ...(known ? [] : [overwrite(idKey(home, event.id), count)]),
     ...others,
   ];
-  return writeWithState(store, head, event.actions.stateDelta, (more) => store.table.write([...writes, ...more]));
+  const earlier = known?.events.find(({ id }) => id === event.id);
+  return writeWithState(store, head, newChanges(event, earlier), (more) => store.table.write([...writes, ...more]));
 }
 
 /**

@@ -28,7 +28,7 @@ export const headKey = (store: Store, { appName, userId, sessionId }: SessionKey
 });
 
 export function sessionNotFound({ appName, userId, sessionId }: SessionKey): StepwellError {
-  const message = `User "${userId}" of app "${appName}" has no session "${sessionId}". Create it first.`;
+  const message = `User "${userId}" of app "${appName}" has no session "${sessionId}". It has been deleted, or must be created first.`;
   return new StepwellError("not_found", "SESSION_NOT_FOUND", message);
 }
 

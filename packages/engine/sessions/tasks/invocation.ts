@@ -3,12 +3,15 @@ import type { TurnState } from "../../../core/record/turn.ts";
 import type { Message } from "../../../core/schema/messages.ts";
 import { modelOf } from "../../../core/schema/models.ts";
 import type { Placed } from "../../../core/sessions/agent-tree.ts";
-import type { Event } from "../../../core/sessions/event-schema.ts";
+import type { Event, Fields } from "../../../core/sessions/event-schema.ts";
 import { signatureOf, turnOf } from "../../../core/sessions/turn.ts";
 import { eventId, unstoredState } from "../../../core/turns/values.ts";
 import { own } from "../../../core/values/json.ts";
 import { BYTES_PER_TOKEN, sizeOf } from "../../context/size.ts";
+import type { Engine } from "../../host/engine.ts";
 import type { Assignment } from "../../runs/assignment.ts";
+import { loadRun } from "../../runs/records.ts";
+import { LogReader } from "../../store/log.ts";
 import { toMessages } from "../agents/contents.ts";
 import type { InvocationContext } from "../agents/context.ts";
 import type { IsEnough } from "../store/history.ts";
@@ -50,15 +53,23 @@ function fillsWindow(assignment: InTurn): IsEnough {
     Number.isFinite(window) && holdsTurn(assignment.run, events) && sizeOf(messagesIn(events)) > window;
 }
 
+/** Changes only move up, from a called agent to its caller to the session, so reading in that order misses none. */
+async function unstoredBy(engine: Engine, { tenant, turn, parent }: Run, log: LogReader): Promise<Fields> {
+  const caller = parent && (await loadRun(engine.table, { tenant, runId: parent.runId }));
+  const heard = caller?.children.find(({ id }) => id === parent?.child)?.heard;
+  const own = turn && (await log.read((values) => unstoredState(values, turn, heard)));
+  return { ...(caller && (await unstoredBy(engine, caller, new LogReader(engine, caller)))), ...own };
+}
+
 /** The session as the turn has it now. An agent that is called as a tool shares its state, and has events of its own. */
 export async function sessionSeenBy(assignment: InTurn, isEnough = fillsWindow(assignment)): Promise<Session> {
   const { engine, run, plan, log } = assignment;
   const [store, turn, state] = [storeOf(engine, run.tenant), turnOf(plan), run.turn as TurnState];
+  const unstored = await unstoredBy(engine, run, log);
   const { value: head } = await holdSession(store, turn);
   const { ownEvents: items } = state;
-  const [stored, unstored, events] = await Promise.all([
+  const [stored, events] = await Promise.all([
     readState(store, head),
-    log.read((values) => unstoredState(values, state, turn)),
     items
       ? log.read((values) => structuredClone(values.get<Event[]>({ items, bytes: 0 })))
       : readRecent(store, head, isEnough),

@@ -68,7 +68,7 @@ async function selectTools(
   ];
   const twice = all.find(({ offer }, at) => all.findIndex((other) => other.offer.name === offer.name) < at);
   if (twice) {
-    const message = `"${context.agentName}" has two tools named "${twice.offer.name}". Give its toolset a prefix or a filter.`;
+    const message = `"${context.agentName}" has two tools named "${twice.offer.name}". Rename one, or filter it out of its toolset.`;
     throw new StepwellError("invalid", "NAME_TAKEN", message);
   }
   const tools = Object.fromEntries(all.map((one) => [one.offer.name, "tool" in one ? one.tool : one.offer]));

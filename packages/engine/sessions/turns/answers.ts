@@ -6,7 +6,7 @@ import {
   REQUEST_CONFIRMATION,
   REQUEST_CREDENTIAL,
 } from "../../../core/sessions/events.ts";
-import { type Pending, pendingOf, requestId } from "../../../core/turns/questions.ts";
+import { askedAs, isRequestId, type Pending, pendingOf } from "../../../core/turns/questions.ts";
 import { eventId } from "../../../core/turns/values.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
 import { isObject, type Json, type JsonObject, parseAnswer } from "../../../core/values/json.ts";
@@ -44,13 +44,13 @@ async function targetOf(
       `No call in this session has the id "${id}". Give the response the id of its call.`,
     );
   }
-  const isRequest = name === REQUEST_CONFIRMATION || name === REQUEST_CREDENTIAL;
+  const isRequest = isRequestId(id);
   const run = await loadRun(engine.table, { tenant, runId: asking.invocationId });
   if ((!run || run.deleted) && isRequest)
     throw new StepwellError("conflict", "APPROVAL_CLOSED", "The turn that asked this is gone. Send a new message.");
   if (!run) return undefined;
   const open = await new LogReader(engine, run).read((values) => pendingOf(values, run));
-  const pending = open.find((one) => (one.details?.longRunning ? one.toolCallId : requestId(run, one.id)) === id);
+  const pending = open.find((one) => askedAs(run, one) === id);
   const approvalId = pending?.id ?? (isRequest ? id.split("@")[0] : undefined);
   return approvalId ? { run, approvalId, pending, name, response: (response ?? {}) as JsonObject } : undefined;
 }

@@ -1,3 +1,5 @@
+import * as z from "zod";
+import { parseDocument } from "../../../core/schema/parse.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
 import type { Host } from "../../../engine/host/host.ts";
 import type { Tool } from "../../../engine/host/tool.ts";
@@ -12,6 +14,8 @@ export abstract class BaseToolset {
 
   /** An empty list lets every tool through. */
   constructor(toolFilter: ToolPredicate | string[] = []) {
+    if (typeof toolFilter !== "function" && !Array.isArray(toolFilter))
+      throw new StepwellError("invalid", "TOOL_INVALID", "A toolset's filter is a list of names, or a function.");
     this.toolFilter = toolFilter;
   }
 
@@ -40,31 +44,41 @@ export interface MCPConnectionParams {
   readTools?: string[];
 }
 
+const checked = z.object({
+  url: z.url({ protocol: /^https?$/ }),
+  timeout: z.int().positive().optional(),
+  readTools: z.array(z.string()).optional(),
+  prefix: z.string().optional(),
+});
+
 /** The tools of an MCP server. With a prefix, each is named `PREFIX_NAME`, and a list of names may use either form. */
 export class MCPToolset extends BaseToolset {
   readonly #host: Host;
+  readonly #ref: string;
   readonly #prefix: string;
 
   constructor(params: MCPConnectionParams, toolFilter?: ToolPredicate | string[], prefix?: string) {
     super(toolFilter);
-    if (params?.type !== "StreamableHTTPConnectionParams" || !URL.canParse(params.url)) {
+    if (params?.type !== "StreamableHTTPConnectionParams") {
       const message =
         'Give an MCPToolset { type: "StreamableHTTPConnectionParams", url }. A step is too short-lived to keep a server on stdio, so serve that one over HTTP.';
       throw new StepwellError("invalid", "OPTION_UNSUPPORTED", message);
     }
     const { url, header, transportOptions, timeout: toolTimeoutMs, readTools } = params;
     refuseOthers("MCPToolset", params, ["type", "url", "header", "transportOptions", "timeout", "readTools"]);
+    parseDocument(checked, { url, timeout: toolTimeoutMs, readTools, prefix }, "TOOL_INVALID");
     refuseOthers("transportOptions", transportOptions, ["requestInit"]);
     refuseOthers("requestInit", transportOptions?.requestInit, ["headers"]);
     const headers = { ...header, ...Object.fromEntries(new Headers(transportOptions?.requestInit?.headers)) };
     const toolset = { driver: "mcp" as const, url, headers, toolTimeoutMs, readTools };
-    this.#host = { config: { connections: { toolset } }, env: {}, agents: {}, module: {} };
+    this.#ref = new URL(url).host;
+    this.#host = { config: { connections: { [this.#ref]: toolset } }, env: {}, agents: {}, module: {} };
     this.#prefix = prefix ? `${prefix}_` : "";
   }
 
   async getTools(context?: Context): Promise<Tool[]> {
     const { connectionTools, safeName } = await import("../../../engine/tools/mcp.ts");
-    const found = await connectionTools(this.#host, { ref: "toolset" }, "");
+    const found = await connectionTools(this.#host, { ref: this.#ref }, "");
     return found.flatMap(({ serverName, hostName: _, ...rest }) => {
       const tool = { ...rest, name: safeName(this.#prefix + serverName) };
       const isListed = Array.isArray(this.toolFilter) && this.toolFilter.includes(serverName);
