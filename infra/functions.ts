@@ -69,7 +69,11 @@ export function createFunctions(
       memory: `${options.memoryMb ?? 1024} MB`,
       concurrency: { reserved: options.stepConcurrency },
       environment: code && { STEPWELL_CODE_FUNCTION: code.name },
-      permissions: [...(code ? [may.invoke(code)] : []), ...(options.permissions ?? [])],
+      permissions: [
+        ...(code ? [may.invoke(code)] : []),
+        ...may.callModels(bundles.bedrock),
+        ...(options.permissions ?? []),
+      ],
     }),
     sweeper: withEngine("StepwellSweeper", {
       bundle: bundles.sweeper,

@@ -1,4 +1,4 @@
-import { secretPaths, secretsRoot } from "../packages/aws/deployment.ts";
+import { type Bundles, secretPaths, secretsRoot } from "../packages/aws/deployment.ts";
 import { DUE, LIST } from "../packages/aws/schema.ts";
 import { arnOf } from "./arn.ts";
 import { machineArn } from "./machines.ts";
@@ -34,6 +34,28 @@ export const findDue = ({ table }: Storage): Permission =>
   allow(["dynamodb:Query"], $interpolate`${table.arn}/index/${DUE.name}`);
 
 export const invoke = (target: sst.aws.Function): Permission => allow(["lambda:InvokeFunction"], target.arn);
+
+/** A model id that starts with a geography names an inference profile, which calls that model in several regions. */
+const GEOGRAPHY = /^(global|us|us-gov|eu|apac|jp|au|ca|in)\./;
+
+function modelArns({ model, region: chosen }: Bundles["bedrock"][number]): $util.Input<string>[] {
+  const { partition } = aws.getPartitionOutput();
+  const region = chosen ?? aws.getRegionOutput().region;
+  const { accountId } = aws.getCallerIdentityOutput();
+  const id = model.replace(/^arn:.*?\//, "");
+  const behind = GEOGRAPHY.test(id)
+    ? [$interpolate`arn:${partition}:bedrock:*::foundation-model/${id.replace(GEOGRAPHY, "")}`]
+    : [];
+  if (model.startsWith("arn:")) return [model, ...behind];
+  return behind.length
+    ? [$interpolate`arn:${partition}:bedrock:${region}:${accountId}:inference-profile/${id}`, ...behind]
+    : [$interpolate`arn:${partition}:bedrock:${region}::foundation-model/${id}`];
+}
+
+export const callModels = (models: Bundles["bedrock"]): Permission[] =>
+  models.length
+    ? [allow(["bedrock:InvokeModel", "bedrock:InvokeModelWithResponseStream"], ...models.flatMap(modelArns))]
+    : [];
 
 export const writeLogs = (group: aws.cloudwatch.LogGroup): Permission =>
   allow(["logs:CreateLogStream", "logs:PutLogEvents"], $interpolate`${group.arn}:*`);

@@ -20,6 +20,7 @@ const LAYERS = [
   "engine/sessions/store",
   "engine/migrations",
   "engine/models/wire",
+  "engine/models/openai engine/models/anthropic engine/models/bedrock",
   "engine/models",
   "engine/models/realtime",
   "engine/context",

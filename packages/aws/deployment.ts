@@ -6,6 +6,8 @@ export interface Bundles {
   live: string;
   liveGate: string;
   code?: { folder: string; memoryMb: number };
+  /** The Bedrock models that the step function may call. */
+  bedrock: { model: string; region?: string }[];
 }
 
 /** What the infrastructure tells a function. These are names and addresses, never secrets. */

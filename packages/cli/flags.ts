@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option } from "commander";
 import type { Json } from "../core/values/json.ts";
+import { parseJson } from "../core/values/whole.ts";
 
 export const EXIT = { completed: 0, failed: 1, badInput: 2, suspended: 3 } as const;
 
@@ -45,7 +46,7 @@ export function amount(text: string): number {
 
 export function jsonValue(text: string): Json {
   try {
-    return JSON.parse(text) as Json;
+    return parseJson(text) as Json;
   } catch {
     throw new InvalidArgumentError(`Write JSON, such as '{"paid": true}'.`);
   }

@@ -2,6 +2,7 @@ import type { Variable } from "../core/schema/manifest.ts";
 import type { Overrides } from "../core/schema/request.ts";
 import { StepwellError } from "../core/values/errors.ts";
 import type { Json } from "../core/values/json.ts";
+import { parseJson } from "../core/values/whole.ts";
 
 const EXAMPLES: Record<Exclude<Variable["type"], "string">, string> = {
   number: "12.5",
@@ -24,7 +25,7 @@ export function parseVar(flag: string, declared: Variable[]): Overrides[number] 
   const type = declared.find((variable) => variable.key === key)?.type ?? "string";
   if (type === "string") return { key, value: text };
   try {
-    return { key, value: JSON.parse(text) as Json };
+    return { key, value: parseJson(text) as Json };
   } catch {
     throw refuse(`--var ${flag}: The variable has the type ${type}. Write it like --var ${key}=${EXAMPLES[type]}`);
   }

@@ -124,7 +124,7 @@ describe("the step function's bundle", () => {
   const files = Object.keys(outputs);
   const holding = (source: string) => files.filter((file) => outputs[file].entryPoint?.includes(source));
   // The entry point, and the two imports that every model step goes on to make.
-  const loaded = new Set([...holding("functions/step.ts"), ...holding("wire/remote.ts"), ...holding("fixtures/")]);
+  const loaded = new Set([...holding("functions/step.ts"), ...holding("models/remote.ts"), ...holding("fixtures/")]);
   for (const file of loaded) {
     for (const { path, kind, external } of outputs[file].imports)
       if (kind === "import-statement" && !external) loaded.add(path);
@@ -132,13 +132,16 @@ describe("the step function's bundle", () => {
   const sources = [...loaded].flatMap((file) => Object.keys(outputs[file].inputs)).join("\n");
 
   it("loads under 1.5 MB for a model step", () => {
-    expect(sources).toContain("node_modules/openai/");
+    expect(sources).toContain("models/openai/post.ts");
     expect(sources).toContain("client-dynamodb");
     expect([...loaded].reduce((bytes, file) => bytes + outputs[file].bytes, 0)).toBeLessThan(1_500_000);
   });
 
   it.each([
     "@modelcontextprotocol",
+    "@anthropic-ai",
+    "client-bedrock-runtime",
+    "@exodus/bytes",
     "client-s3",
     "client-lambda",
     "node_modules/stripe",

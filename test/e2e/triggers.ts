@@ -104,7 +104,8 @@ export const triggers = suite("triggers", (t) => {
     const challenge = await slack("mention", JSON.stringify({ type: "url_verification", challenge: "abc" }));
     expect(challenge).toMatchObject({ status: 200, body: { challenge: "abc" } });
     const command = await slack("command", "command=%2Flabel&text=a+b%26c&trigger_id=1", FORM);
-    expect(await outputOf(command)).toBe("echo(Label a b&c)");
+    expect([command.status, command.body, command.headers.get("content-length")]).toEqual([200, undefined, "0"]);
+    expect(await outputOf({ body: (await log("command"))[0] })).toBe("echo(Label a b&c)");
     const mention = (id: string, ts: string) =>
       slack("mention", JSON.stringify({ event_id: id, event: { channel: "C1", ts, text: `at ${ts}` } }));
     const answers = [await mention("Ev1", "1.1"), await mention("Ev2", "1.1"), await mention("Ev3", "1.2")];

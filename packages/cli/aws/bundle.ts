@@ -4,6 +4,7 @@ import path from "node:path";
 import { build, type Plugin } from "esbuild";
 import type { Bundles } from "../../aws/deployment.ts";
 import type { Project } from "../../local/project/load.ts";
+import { bedrockModels } from "./bedrock-models.ts";
 import { copyPackage } from "./installed.ts";
 
 /** The package ships its sources, and the functions are built from those. */
@@ -34,12 +35,13 @@ export async function bundleFunctions(project: Project, out: string): Promise<Bu
     one("live-gate"),
   ]);
   const { languages = [], memoryMb = 0 } = project.host.config.code ?? {};
-  if (!languages.length) return { api, step, sweeper, live, liveGate };
+  const bundles = { api, step, sweeper, live, liveGate, bedrock: bedrockModels(project.host) };
+  if (!languages.length) return bundles;
   const folder = await one("code");
   // The confined process loads these from disk.
   await cp(path.join(SOURCES, "engine/sandbox/confined"), path.join(folder, "confined"), { recursive: true });
   for (const language of languages) await copyPackage(INTERPRETERS[language], PACKAGE, folder);
-  return { api, step, sweeper, live, liveGate, code: { folder, memoryMb } };
+  return { ...bundles, code: { folder, memoryMb } };
 }
 
 /** Each function is built alone, since esbuild keeps in a shared chunk whatever any entry point uses. */

@@ -39,6 +39,14 @@ export const usage = (io: Io, flags: UsageFlags): Promise<void> =>
     io.stdout.write(
       `\n${total.tenant}, all time: ${plural(total.steps, "step")}, ${dollars(total.chargedMicroUsd)}${balance}\n`,
     );
+    const { steps, problem = "", setAsideSteps, setAside = [], more } = total.unexported ?? {};
+    const count = (some: number): string => `${more ? "at least " : ""}${plural(some, "step")}`;
+    const notes = [
+      ...(steps ? [`Not yet sent to Stripe: ${count(steps)}. ${problem}`] : []),
+      ...(setAsideSteps ? [`Set aside: ${count(setAsideSteps)}.`] : []),
+      ...setAside.map(({ runId, steps, reason }) => `  ${runId}, ${plural(steps, "step")}: ${reason}`),
+    ];
+    for (const note of notes) io.stdout.write(`${inert(note.trimEnd())}\n`);
   });
 
 /** The key alone goes to stdout, so that a script can capture it. */

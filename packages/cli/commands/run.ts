@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import path from "node:path";
 import type { Variable } from "../../core/schema/manifest.ts";
 import type { RunRequest } from "../../core/schema/request.ts";
+import { listOf, placeIn } from "../../core/schema/request.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { isDocumentName, locate, type Origin } from "../../local/project/document.ts";
 import type { Project } from "../../local/project/load.ts";
@@ -68,16 +69,19 @@ export async function run(io: Io, flags: RunFlags, agent: string): Promise<numbe
     const { request } = file;
     const declared = flags.var ? await declaredBy(engine, request) : [];
     const typed = (flags.var ?? []).map((flag) => parseVar(flag, declared));
-    const variables = layer(request.variables ?? [], listed?.variables ?? [], typed);
+    const [inRequest, inFile] = [listOf(request.variables), listOf(listed?.variables)];
+    const variables = layer(inRequest, inFile, typed);
     const budget = budgetOf(flags);
 
     // The engine counts variables in the layered list, and each file counts its own.
     const origin: Origin = (where) => {
       const [field, index, ...rest] = where;
       if (field !== "variables" || typeof index !== "number") return originOf(file, project)(where);
-      const at = (list?: unknown[]): number => list?.indexOf(variables[index]) ?? -1;
-      if (listed && at(listed.variables) >= 0) return { source: listed.source, path: [at(listed.variables), ...rest] };
-      return at(request.variables) >= 0 ? file.origin([field, at(request.variables), ...rest]) : undefined;
+      const at = (list: unknown[]): number => list.indexOf(variables[index]);
+      if (listed && at(inFile) >= 0)
+        return { source: listed.source, path: placeIn(listed.variables, at(inFile), ...rest) };
+      const { variables: given = [] } = request;
+      return at(inRequest) >= 0 ? file.origin([field, ...placeIn(given, at(inRequest), ...rest)]) : undefined;
     };
     const handle = await engine
       .submit({

@@ -1,5 +1,6 @@
 import { failureOf, messageOf, StepwellError } from "../../core/values/errors.ts";
 import { LIMITS } from "../../core/values/limits.ts";
+import { parseJson } from "../../core/values/whole.ts";
 import {
   EXECUTION_PROTOCOL_VERSION,
   executeWorkerInvocation,
@@ -30,7 +31,7 @@ async function readInvocation({ stdin }: Io): Promise<WorkerInvocation> {
     }
   }
   try {
-    return JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)));
+    return parseJson(new TextDecoder().decode(Buffer.concat(chunks))) as WorkerInvocation;
   } catch (error) {
     throw new StepwellError(
       "invalid",

@@ -84,6 +84,15 @@ export function UsagePage({ query }: { query: Query }): JSX.Element {
                 </Stat>
               ))}
               {totals?.balanceMicroUsd !== undefined && <Stat label="Balance">{money(totals.balanceMicroUsd)}</Stat>}
+              {totals?.unexported && (
+                <Stat
+                  label="Steps not yet in Stripe"
+                  detail={totals.unexported.problem ?? `${totals.unexported.setAsideSteps} set aside`}
+                >
+                  {totals.unexported.steps}
+                  {totals.unexported.more && "+"}
+                </Stat>
+              )}
             </dl>
             {rows.length ? (
               <Chart

@@ -1,6 +1,7 @@
 import { bindInputs, type Given } from "../schema/bind.ts";
 import type { Manifest, SubRunStep } from "../schema/manifest.ts";
 import { nodeAt, type Plan } from "../schema/program.ts";
+import { listOf } from "../schema/request.ts";
 import { failure, formatPath } from "../values/errors.ts";
 import { type JsonObject, own } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
@@ -59,7 +60,7 @@ export function startChild({ change, owner, fanOut }: At, launch: Launch, detail
     childRunId: childRunId(run, id),
     hasInlineManifest: "step" in launch,
     hasManifestReference: "agent" in launch,
-    mappedVariableCount: launch.variables?.length ?? 0,
+    mappedVariableCount: listOf(launch.variables).length,
     ...details,
   });
   return id;

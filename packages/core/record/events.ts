@@ -129,7 +129,14 @@ const EVENTS = {
     bytesBefore?: number;
     bytesAfter?: number;
   }>(),
-  diagnostic: event<{ code: string; message?: string; limit?: number; outcome?: string; tools?: string[] }>(),
+  diagnostic: event<{
+    code: string;
+    message?: string;
+    options?: string[];
+    limit?: number;
+    outcome?: string;
+    tools?: string[];
+  }>(),
 };
 
 export type EventType = keyof typeof EVENTS;

@@ -57,10 +57,12 @@ export type CallState =
 export type Round = { calls: Ref; first: number; states: CallState[]; decisions?: Record<number, Slot> };
 
 /** One way to an answer. It starts afresh for each stage of the outer loop, and after a failure. */
-export type AnswerPass = Omit<ModelJob, "kind" | "transcript" | "stage"> & {
+export type AnswerPass = Omit<ModelJob, "kind" | "transcript" | "stage" | "isRepair"> & {
   modelCalls: number;
   toolCalls?: number;
   repairs?: number;
+  /** The model has done with its tools, and is asked without them for an answer that fits the schema. */
+  formatting?: boolean;
 };
 
 export type Outer = {

@@ -57,6 +57,8 @@ export type Reply = Extras & {
   /** With a schema: the parsed answer, or why the text does not fit. */
   parsed?: Json;
   problem?: string;
+  /** The host could not be held to the schema while it had tools. */
+  unconstrained?: boolean;
   /** The reply is a summary that stands for this many rounds of the transcript. */
   summarized?: number;
 };

@@ -9,7 +9,10 @@ import type { KeptPart } from "./transcript.ts";
 export type Call = Omit<Proposal, "input"> & { input: Slot };
 
 /** What the owner of a model task takes. */
-export type ModelResult = Pick<Reply, "finishReason" | "model" | "problem" | "summarized" | "sets"> & {
+export type ModelResult = Pick<
+  Reply,
+  "finishReason" | "model" | "problem" | "unconstrained" | "summarized" | "sets"
+> & {
   parts: KeptPart[];
   text: Slot;
   blank: boolean;

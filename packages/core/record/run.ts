@@ -60,6 +60,7 @@ export type ModelJob = {
   stage?: Exclude<Stage, "execute">;
   fallback?: boolean;
   forbidCalls?: boolean;
+  isRepair?: boolean;
   /** How often the output cap has been doubled, and how often the input has been halved. */
   doublings?: number;
   squeeze?: number;

@@ -113,6 +113,7 @@ function acceptReply(change: Change, task: WorkTask, reply: Reply, rest: Batch[]
     finishReason,
     model,
     problem,
+    unconstrained: problem === undefined ? undefined : reply.unconstrained,
     summarized,
     parts: content.map((part) => keepPart(values, part)),
     text: values.put(text),

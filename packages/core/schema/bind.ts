@@ -1,14 +1,16 @@
 import type { Issue } from "../values/errors.ts";
 import { byteLength, isObject, type Json } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
+import { isLongInteger } from "../values/whole.ts";
 import { type Compaction, compactHistory } from "./compaction.ts";
 import type { Manifest, PromptStep, Step, Variable } from "./manifest.ts";
 import { type ConversationMessage, type Message, say } from "./messages.ts";
 import { suggest } from "./parse.ts";
-import type { Overrides } from "./request.ts";
+import type { GivenVariables, Overrides } from "./request.ts";
+import { listOf, placeIn } from "./request.ts";
 
 /** What a caller gives a manifest. */
-export type Given = { variables?: Overrides; messages?: ConversationMessage[]; goal?: string };
+export type Given = { variables?: GivenVariables; messages?: ConversationMessage[]; goal?: string };
 
 export type Bound = { variables: Overrides; messages?: Message[]; compaction?: Compaction };
 export type Refusal = { code: string; issues: Issue[] };
@@ -23,18 +25,20 @@ export const isBare = (step: Step): step is PromptStep =>
 export function typeProblem({ key, type }: Variable, value: Json): string | undefined {
   const actual = Array.isArray(value) ? "array" : isObject(value) ? "object" : value === null ? "null" : typeof value;
   if (type === actual || (type === "json" && (actual === "array" || actual === "object"))) return undefined;
+  if (type === "number" && isLongInteger(value)) return undefined;
   const fix = type === "string" ? "Put the value in quotes" : `Give a value of type ${type}`;
   return `The variable "${key}" has type ${type}, but this value has type ${actual}. ${fix}, or change the variable's type`;
 }
 
-function variableIssues(declared: Variable[], overrides: Overrides): Issue[] {
+function variableIssues(declared: Variable[], overrides: Overrides, given: GivenVariables = []): Issue[] {
   const byKey = new Map(declared.map((variable) => [variable.key, variable]));
   const seen = new Set<string>();
   const issues: Issue[] = [];
   for (const [at, { key, value }] of overrides.entries()) {
     const variable = byKey.get(key);
     const mistyped = variable && typeProblem(variable, value);
-    const add = (field: string, message: string): number => issues.push({ path: ["variables", at, field], message });
+    const add = (field: string, message: string): number =>
+      issues.push({ path: ["variables", ...placeIn(given, at, field)], message });
     if (seen.has(key.toLowerCase())) add("key", `The variable "${key}" is given twice. Remove one`);
     else if (!variable) add("key", `The manifest declares no variable "${key}". ${suggest(key, [...byKey.keys()])}`);
     else if (mistyped) add("value", mistyped);
@@ -80,11 +84,11 @@ function messagesRefusal(manifest: Manifest, { messages = [], goal }: Given): Re
 export function bindInputs(manifest: Manifest, given: Given): Bound | Refusal {
   const { goal } = given;
   const declared = manifest.variables ?? [];
-  const variables = [...(given.variables ?? [])];
+  const variables = [...listOf(given.variables)];
   const isGoal = ({ key }: { key: string }): boolean => key === "goal";
   if (goal !== undefined && declared.some(isGoal) && !variables.some(isGoal))
     variables.push({ key: "goal", value: goal });
-  const issues = variableIssues(declared, variables);
+  const issues = variableIssues(declared, variables, given.variables);
   const refusal = issues.length ? { code: "VARIABLES_INVALID", issues } : messagesRefusal(manifest, given);
   if (refusal) return refusal;
   const messages = (given.messages ?? []).map(({ content, ...rest }) =>

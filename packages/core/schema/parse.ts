@@ -3,6 +3,7 @@ import type * as z from "zod";
 import { type Issue, invalid } from "../values/errors.ts";
 import { lostInJson } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
+import { isLongInteger } from "../values/whole.ts";
 
 export type Bounds = {
   maxNodes?: number;
@@ -10,6 +11,8 @@ export type Bounds = {
   wrapping?: number;
   /** Fields that hold free data. The rest must stay bounded, since a schema keeps an issue for each bad node. */
   uncounted?: string[];
+  /** The caller will write each BigInt as text. */
+  takesBigInt?: boolean;
 };
 
 /**
@@ -20,10 +23,13 @@ export function checkShape(document: unknown, bounds: Bounds = {}): Issue | unde
   const { maxNodes = LIMITS.manifestNodes, wrapping = 0, uncounted = [] } = bounds;
   let nodes = 0;
   const path: Issue["path"] = [];
+  // Variables that are a plain object hold what a list of them has under "value".
+  const isData = (key: string | number, inner: unknown): boolean =>
+    uncounted.includes(key === "variables" && !Array.isArray(inner) ? "value" : (key as string));
   const visit = (value: unknown, counts: boolean): string | undefined => {
     if (counts && ++nodes > maxNodes) return `The document has more than the limit of ${maxNodes} nodes. Split it`;
     if (typeof value === "number" && !Number.isFinite(value)) return `${value} is not a JSON number`;
-    if (["function", "bigint", "symbol"].includes(typeof value))
+    if (["function", "symbol"].includes(typeof value) || (typeof value === "bigint" && !bounds.takesBigInt))
       return `A ${typeof value} cannot be stored. Use JSON data`;
     if (typeof value !== "object" || value === null) return undefined;
     // A contract's patterns may be RegExps, which the library writes out.
@@ -36,7 +42,7 @@ export function checkShape(document: unknown, bounds: Bounds = {}): Issue | unde
       const problem =
         key === "__proto__"
           ? "The key __proto__ is not allowed. Rename it"
-          : visit(inner, counts && !uncounted.includes(key as string));
+          : visit(inner, counts && !isData(key, inner));
       if (problem) return problem;
       path.pop();
     }
@@ -83,6 +89,7 @@ const explain: z.core.$ZodErrorMap = (issue) => {
   const { input, expected } = issue;
   if (input === undefined) return `This field is required. Add it (${expected})`;
   if (input === null) return `This field is empty. Give it a value (${expected}) or remove it`;
+  if (expected === "number" && isLongInteger(input)) return "This number is too large";
   if (typeof input === "string" && expected === "number")
     return "Expected a number, but found text. Write only digits, with no quotes";
   if (typeof input === "string" && expected === "boolean")

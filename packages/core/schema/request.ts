@@ -1,4 +1,5 @@
 import * as z from "zod";
+import type { Issue } from "../values/errors.ts";
 import { LIMITS } from "../values/limits.ts";
 import { count, identifier, json, jsonObject, modelReference, name, unsupported } from "./fields.ts";
 import { budget, contract, outerLoop, policyRule } from "./governance.ts";
@@ -7,6 +8,19 @@ import { conversationMessage } from "./messages.ts";
 
 export const overrides = z.array(z.strictObject({ key: z.string(), value: json }));
 
+export const givenVariables = z.union([overrides, jsonObject], {
+  error: "Write the variables as an object, such as { order: 17 }, or as a list of { key, value }",
+});
+
+export const listOf = (given: GivenVariables = []): Overrides =>
+  Array.isArray(given)
+    ? given
+    : Object.entries(given).flatMap(([key, value]) => (value === undefined ? [] : [{ key, value }]));
+
+/** Where a field of the variable at an index of `listOf` was written. */
+export const placeIn = (given: GivenVariables, at: number, ...field: Issue["path"]): Issue["path"] =>
+  Array.isArray(given) ? [at, ...field] : [listOf(given)[at]?.key ?? at];
+
 export const callback = z.strictObject({
   url: z.url({ protocol: /^https?$/, error: "Give a full http or https URL" }).max(2048),
   events: z.array(name).min(1).max(50).optional().describe("Event types; * stands for any text"),
@@ -14,7 +28,7 @@ export const callback = z.strictObject({
 
 const runFields = {
   runId: identifier.optional(),
-  variables: overrides.optional(),
+  variables: givenVariables.optional(),
   execution: z
     .strictObject({
       mode: z.enum(["sequential", "parallel"]).optional(),
@@ -64,6 +78,7 @@ export const resumeRequest = z.strictObject({
 });
 
 export type Overrides = z.infer<typeof overrides>;
+export type GivenVariables = z.infer<typeof givenVariables>;
 export type Callback = z.infer<typeof callback>;
 export type RunManifest = z.infer<typeof runManifest>;
 export type RunRequest = z.infer<typeof runRequest>;

@@ -4,6 +4,7 @@ import { isObject, type Json } from "./json.ts";
 import { checkValueSize, LIMITS } from "./limits.ts";
 import { type Lookup, member, type Path, parsePath } from "./paths.ts";
 import { metered, render, templatePaths } from "./template.ts";
+import { isLongInteger, numberOrDigits } from "./whole.ts";
 
 /** JEXL's tree. JEXL only parses: its evaluator reaches prototypes, and needs every variable loaded beforehand. */
 type Tree =
@@ -37,6 +38,7 @@ export interface Expression {
 const MAX_LENGTH = 4096;
 const OPERAND = "$__operand";
 const STRING_OR_OPERAND = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\{\{([^{}]*)\}\}/g;
+const STRING_OR_DIGITS = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?<![\w.])(?:(?<=[=<>(,[]\s*)-)?\d{16,}(?![\w.])/g;
 const COMPARISON = /[=!]=|[<>]|&&|\|\|/;
 
 export function spend(cost: Cost, operations: number): void {
@@ -95,6 +97,8 @@ function operate(operator: string, a: Value, b: Value, cost: Cost): Value {
 
 function apply(operator: string, a: Value, b: Value, cost: Cost): Value {
   if (operator === "==" || operator === "!=") return equal(a, b, cost) === (operator === "==");
+  const isOrderOfIds = /^[<>]/.test(operator) && isLongInteger(a) && isLongInteger(b) && a.length + b.length < 200;
+  if (isOrderOfIds) return ARITHMETIC[operator]?.(Number(BigInt(a) - BigInt(b)), 0);
   if (operator !== "in") return ARITHMETIC[operator]?.(primitive(a, cost), primitive(b, cost));
   return typeof b === "string" ? b.includes(String(primitive(a, cost))) : Array.isArray(b) && b.includes(a as Json);
 }
@@ -103,7 +107,7 @@ function apply(operator: string, a: Value, b: Value, cost: Cost): Value {
 function asOperand(value: Value): Value {
   if (typeof value !== "string") return value ?? null;
   const text = value.trim();
-  if (/^-?\d+(\.\d+)?$/.test(text)) return Number(text);
+  if (/^-?\d+(\.\d+)?$/.test(text)) return numberOrDigits(text);
   return /^(true|false|null)$/i.test(text) ? (JSON.parse(text.toLowerCase()) as Json) : text;
 }
 
@@ -210,9 +214,11 @@ export function parseExpression(source: string): Expression {
   if (!source.trim()) return { reads: [], bare: [], evaluate: () => true };
   if (source.length > MAX_LENGTH) throw new Error(`it is longer than ${MAX_LENGTH} characters`);
   const operands: Path[] = [];
-  const plain = source.replace(STRING_OR_OPERAND, (whole, inside?: string) =>
-    inside === undefined ? whole : ` ${OPERAND}${operands.push(parsePath(inside)) - 1} `,
-  );
+  const plain = source
+    .replace(STRING_OR_OPERAND, (whole, inside?: string) =>
+      inside === undefined ? whole : ` ${OPERAND}${operands.push(parsePath(inside)) - 1} `,
+    )
+    .replace(STRING_OR_DIGITS, (token) => (isLongInteger(token) ? `"${token}"` : token));
   const paths: Paths = { operands, reads: [], bare: [] };
   const evaluate = compile(jexl.compile(plain)._getAst() as Tree, paths);
   const { reads, bare } = paths;

@@ -1,5 +1,6 @@
 import { StepwellError } from "./errors.ts";
 import { LIMITS } from "./limits.ts";
+import { parseJson } from "./whole.ts";
 
 export type Json = null | boolean | number | string | Json[] | JsonObject;
 export interface JsonObject {
@@ -29,7 +30,7 @@ export function copyOf<T>(value: T): T {
 /** What a value is, if `JSON.stringify` would quietly turn it into something else: null, `{}` or nothing. */
 export function lostInJson(value: unknown): string | undefined {
   if (typeof value === "number") return Number.isFinite(value) ? undefined : String(value);
-  if (["function", "bigint", "symbol"].includes(typeof value)) return `A ${typeof value}`;
+  if (["function", "symbol"].includes(typeof value)) return `A ${typeof value}`;
   if (typeof value !== "object" || value === null || Array.isArray(value)) return undefined;
   if (value instanceof Date && Number.isNaN(value.getTime())) return "An invalid Date";
   const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
@@ -37,13 +38,13 @@ export function lostInJson(value: unknown): string | undefined {
   return isOpaque && !("toJSON" in value) ? `A value of type ${kind}` : undefined;
 }
 
-/** As `JSON.stringify` for what a user's code gave, but it throws where that would lose something. */
+/** As `JSON.stringify` for what a user's code gave, but a BigInt becomes text, and it throws where something would be lost. */
 export function exactJson(value: unknown): string {
   const text = JSON.stringify(value ?? null, function (this: Record<string, unknown>, key, converted: unknown) {
     const lost = lostInJson(this[key] instanceof Date ? this[key] : converted);
     if (lost && (!key || typeof converted !== "function"))
       throw new TypeError(`${lost}${key && ` at "${key}"`} cannot be stored as JSON`);
-    return converted;
+    return typeof converted === "bigint" ? String(converted) : converted;
   });
   return text ?? "null";
 }
@@ -63,7 +64,7 @@ export function parseAnswer(text: string): Json | undefined {
   const bare = text.trim();
   const fenced = bare.startsWith("```") && bare.endsWith("```") ? bare.slice(3, -3).replace(/^json/i, "") : bare;
   try {
-    return JSON.parse(fenced) as Json;
+    return parseJson(fenced) as Json;
   } catch {
     return undefined;
   }

@@ -2,12 +2,29 @@ import type { Run } from "../../core/record/run.ts";
 import type { Posting } from "../../core/reducer/billing.ts";
 import { addUsage, emptyMeter } from "../../core/values/usage.ts";
 import type { Engine } from "../host/engine.ts";
-import type { Write } from "../host/ports.ts";
+import { digest } from "../host/ids.ts";
+import type { Key, Write } from "../host/ports.ts";
 import { type Document, put, read } from "../store/documents.ts";
 import { accountPartition, type Balance, balanceWrite, emptyBalance, type Totals } from "./balance.ts";
 
 /** One posting, for good. A sub-run's rows carry the id and the agent of its root. */
-export type LedgerRow = Totals & { at: number; runId: string; agent?: string; subRunId?: string };
+export type LedgerRow = Totals & { at: number; runId: string; agent?: string; subRunId?: string } & Export;
+
+/** How a row stands with Stripe. */
+type Export = {
+  exported?: boolean;
+  /** When it is tried again, and why it has to be. */
+  exportAfter?: number;
+  problem?: string;
+  /** The first try that Stripe may have counted. */
+  sentAt?: number;
+  /** It is not tried again. */
+  setAside?: boolean;
+};
+
+/** Lists the rows that Stripe does not have: those that are yet to be sent, or those that never will be. */
+export const exportList = (tenant: string, setAside?: boolean): string =>
+  `${setAside ? "set-aside" : "unexported"}#${tenant}`;
 
 /** A tenant that is billed afterwards has its totals spread over this many items, so that its runs seldom collide. */
 const TOTAL_SHARDS = 32;
@@ -62,9 +79,13 @@ export async function ledgerWrites(
       : { runId: run.runId, agent: run.agent }),
   };
   const key = { pk: ledgerPartition(tenant), sk: `${new Date(at).toISOString()}#${uid}#${version}` };
-  const rows = used.steps ? [put(key, row, 0, { dueAt: host.config.billing?.stripe && at })] : [];
+  const owed = host.config.billing?.stripe && { dueAt: at, listed: { pk: exportList(tenant), sk: key.sk } };
+  const rows = used.steps ? [put(key, row, 0, owed)] : [];
   if (balance) return [...rows, ...prepaidWrites(run, posting, balance)];
   const shard = { pk: accountPartition(tenant), sk: `total#${Math.floor(Math.random() * TOTAL_SHARDS)}` };
   const totals = await read<Totals>(table, shard);
   return [...rows, put(shard, addTotals(totals.value, posting), totals.version)];
 }
+
+/** What Stripe knows a row by. */
+export const meterIdentifier = ({ pk, sk }: Key): string => `stepwell_${digest(pk, sk)}`;

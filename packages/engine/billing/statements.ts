@@ -7,6 +7,7 @@ import { maybe, tokens } from "../host/shapes.ts";
 import { scan } from "../store/documents.ts";
 import { accountPartition, type Balance, balanceOf, type Totals } from "./balance.ts";
 import { addTotals, type LedgerRow, ledgerPartition } from "./ledger.ts";
+import { unexportedView } from "./unexported.ts";
 
 const amounts = { steps: z.int(), chargedMicroUsd: z.int(), ...tokens, modelCostMicroUsd: z.int() };
 
@@ -15,6 +16,7 @@ export const usageView = z.object({
   ...amounts,
   balanceMicroUsd: z.int().optional(),
   reservedMicroUsd: z.int().optional(),
+  unexported: unexportedView.optional().describe("When the config has billing.stripe"),
 });
 
 export const statementRow = z.object({ day: maybe, agent: maybe, runId: maybe, ...amounts });

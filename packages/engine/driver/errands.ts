@@ -35,6 +35,7 @@ const KINDS: Record<string, (engine: Engine, item: Item, name: string) => Promis
   deliveries: remove,
   ledger: async (engine, item, tenant) =>
     (await import("../tenants/stripe-export.ts")).exportUsage(engine, tenant, item),
+  stripe: async (engine, item, tenant) => (await import("../tenants/stripe-export.ts")).wakeRows(engine, tenant, item),
 };
 
 export const kindOf = ({ pk }: Key): string => pk.split("#", 1)[0] ?? "";

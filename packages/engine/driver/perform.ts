@@ -3,6 +3,7 @@ import type { Claimant, Input, Outcome } from "../../core/record/inputs.ts";
 import type { Chore, Run, Task, Work } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
 import { failure, failureOf } from "../../core/values/errors.ts";
+import { wellFormed } from "../../core/values/whole.ts";
 import { deliverCallbacks } from "../callbacks/deliver.ts";
 import { Share } from "../host/capacity.ts";
 import type { Engine } from "../host/engine.ts";
@@ -94,7 +95,7 @@ async function outcomeOf(assignment: Assignment, control: AbortController): Prom
     .catch((error: unknown): Outcome => ({ type: "failed", error: failureOf(error) }))
     .then((outcome) => {
       finished = true;
-      return signal.aborted ? undefined : withoutSecrets(engine.host, outcome);
+      return signal.aborted ? undefined : wellFormed(withoutSecrets(engine.host, outcome));
     });
   try {
     // A tool that ignores its signal is left behind rather than waited for.

@@ -15,7 +15,16 @@ const SECRET = "Keep secrets out of the config: write { env: NAME } and set that
 const setting = z.union([z.string(), secret]);
 const headers = z.record(z.string(), setting);
 
-export const DRIVERS = ["openai", "anthropic", "google", "xai", "groq", "cohere", "openai-compatible"] as const;
+export const DRIVERS = [
+  "openai",
+  "anthropic",
+  "google",
+  "xai",
+  "groq",
+  "cohere",
+  "bedrock",
+  "openai-compatible",
+] as const;
 
 const provider = z.strictObject({
   driver: z.enum(DRIVERS),
@@ -23,12 +32,18 @@ const provider = z.strictObject({
   apiKey: secret.optional(),
   headers: headers.optional(),
   includeUsage: z.boolean().optional(),
+  region: z
+    .string()
+    .regex(/^[a-z]+(-[a-z]+)+-\d+$/, "Write an AWS region, such as eu-west-1")
+    .optional()
+    .describe("For the driver bedrock"),
 });
 
 const price = z.strictObject({
   inputUsdPerMillion: z.number().min(0),
   outputUsdPerMillion: z.number().min(0),
   cachedInputUsdPerMillion: z.number().min(0).optional(),
+  cacheWriteUsdPerMillion: z.number().min(0).optional().describe("1.25 times the input price by default"),
 });
 
 const profile = z.strictObject({

@@ -2,8 +2,10 @@ import dns from "node:dns";
 import http from "node:http";
 import https from "node:https";
 import { isIP, type LookupFunction } from "node:net";
+import decompressResponse from "decompress-response";
 import ipaddr from "ipaddr.js";
 import { type Failure, failure, messageOf } from "../../core/values/errors.ts";
+import { bytesOf } from "./body.ts";
 
 /** Addresses, CIDR ranges and host names that may be reached although they are not public. */
 type Allow = readonly string[];
@@ -117,18 +119,15 @@ function respond(request: http.ClientRequest, body: string | undefined): Promise
 
 async function read(response: http.IncomingMessage, maxBytes: number): Promise<Sent> {
   const status = response.statusCode ?? 0;
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of response as AsyncIterable<Buffer>) {
-    bytes += chunk.length;
-    if (bytes > maxBytes) {
-      const message = `The response is over the limit of ${maxBytes} bytes. Have the server answer with less.`;
-      return { ok: false, error: failure("RESPONSE_TOO_LARGE", message, { status }) };
-    }
-    chunks.push(chunk);
+  const bytes = await bytesOf(decompressResponse(response), maxBytes);
+  if (!bytes) {
+    const message = `The response is over the limit of ${maxBytes} bytes. Have the server answer with less.`;
+    return { ok: false, error: failure("RESPONSE_TOO_LARGE", message, { status }) };
   }
   const headers = Object.fromEntries(Object.entries(response.headers).map(([name, value]) => [name, String(value)]));
-  return { ok: true, status, headers, body: Buffer.concat(chunks).toString() };
+  // Its tables are large, and a model step has no use for them.
+  const { decodeText } = await import("./charset.ts");
+  return { ok: true, status, headers, body: decodeText(bytes, headers["content-type"]) };
 }
 
 /** Node sends none, and GitHub's API and many firewalls refuse a request without one. */

@@ -1,11 +1,15 @@
 import type { Ajv, ErrorObject, Options, ValidateFunction } from "ajv";
 import { LRUCache } from "lru-cache";
 import { messageOf, StepwellError } from "../../core/values/errors.ts";
-import { byteLength, type JsonObject } from "../../core/values/json.ts";
+import { byteLength, isObject, type JsonObject } from "../../core/values/json.ts";
+import { isLongInteger, schemaText } from "../../core/values/whole.ts";
 import { TOO_SLOW, withinDeadline } from "./deadline.ts";
 
-/** Says what is wrong with a value, or nothing when it fits. Throws if that takes too long to find out. */
-export type Check = (value: unknown) => Promise<string | undefined>;
+/**
+ * Says what is wrong with a value, or nothing when it fits. Throws if that takes too long to find out.
+ * A long integer is text, and fits where a number is wanted. `asNumbers` gains the JSON pointers of such places.
+ */
+export type Check = (value: unknown, asNumbers?: Set<string>) => Promise<string | undefined>;
 
 /** The values of `$schema`, by their paths, that are read as draft-07. */
 const DRAFTS = ["/draft-04/schema", "/draft-06/schema", "/draft-07/schema"];
@@ -24,18 +28,18 @@ const checks = new LRUCache<string, Check>({
 });
 
 export async function compileSchema(schema: JsonObject): Promise<Check> {
-  const source = JSON.stringify(schema);
+  const source = schemaText(schema);
   const known = checks.get(source);
   if (known) return known;
   dialects ??= loadDialects();
   const loaded = await dialects;
-  const build = (): ValidateFunction => compile(schema, loaded);
+  const build = (): ValidateFunction => compile(JSON.parse(source) as JsonObject, loaded);
   const validate = source.length < QUICK_SOURCE ? build() : await withinDeadline(build, 40 * source.length);
   if (validate === TOO_SLOW) throw unusable("it takes too long to read. Make it smaller");
   const isUnbounded = UNBOUNDED.test(source);
-  const check: Check = async (value) => {
+  const check: Check = async (value, asNumbers = new Set()) => {
     const bytes = byteLength(value);
-    const work = (): string | undefined => explain(validate, value);
+    const work = (): string | undefined => explain(validate, value, asNumbers);
     const problem = isUnbounded || bytes * source.length > QUICK_PRODUCT ? await withinDeadline(work, bytes) : work();
     if (problem !== TOO_SLOW) return problem;
     const message =
@@ -80,8 +84,24 @@ function compile({ $schema, $async: _, ...schema }: JsonObject, { draft07, draft
   }
 }
 
-function explain(validate: ValidateFunction, value: unknown): string | undefined {
+/** A copy of a value in which each long integer is what `change` makes of it and of its JSON pointer. */
+export function mapLongIntegers(value: unknown, change: (digits: string, at: string) => unknown, at = ""): unknown {
+  if (isLongInteger(value)) return change(value, at);
+  const inner = (item: unknown, key: string | number): unknown =>
+    mapLongIntegers(item, change, `${at}/${String(key).replaceAll("~", "~0").replaceAll("/", "~1")}`);
+  if (Array.isArray(value)) return value.map(inner);
+  return isObject(value)
+    ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, inner(item, key)]))
+    : value;
+}
+
+function explain(validate: ValidateFunction, value: unknown, asNumbers: Set<string>): string | undefined {
   if (validate(value)) return undefined;
+  const wantsNumber = (validate.errors ?? []).filter(({ params }) => /integer|number/.test(params.type));
+  const places = new Set(wantsNumber.map(({ instancePath }) => instancePath));
+  const asWanted = (digits: string, at: string): unknown =>
+    places.has(at) && asNumbers.add(at) ? Number(digits) : digits;
+  if (places.size && validate(mapLongIntegers(value, asWanted))) return undefined;
   const errors = validate.errors ?? [];
   const shown = new Set(errors.slice(0, SHOWN_ERRORS).map((error) => describe(error, "the value")));
   return [...shown, ...(errors.length > SHOWN_ERRORS ? [`and ${errors.length - SHOWN_ERRORS} more`] : [])].join("; ");

@@ -21,6 +21,8 @@ export interface ModelRequest {
   /** The tools stay listed, since the history mentions them, but the model must answer in text. */
   forbidCalls?: boolean;
   outputSchema?: JsonObject;
+  /** An earlier answer could not be used. */
+  isRepair?: boolean;
   maxOutputTokens?: number;
   /** Streaming is on when this is given. */
   onDelta?: (delta: Delta) => void;
@@ -37,6 +39,10 @@ export interface ModelReply {
   finishReason: "stop" | "tool-calls" | "length" | "refusal" | "content-filter";
   /** Missing when the host reported none. */
   usage?: Usage;
+  /** Options that the host was not sent, because it refuses them. */
+  omitted?: string[];
+  /** The host could have been held to the schema, but not while it had tools. With `forbidCalls` it will be. */
+  unconstrained?: boolean;
 }
 
 /** The code MODEL_CONTEXT_OVERFLOW says that a shorter request could succeed. */

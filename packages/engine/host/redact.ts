@@ -1,4 +1,5 @@
 import { REDACTED } from "../../core/values/mask.ts";
+import { mapText } from "../../core/values/whole.ts";
 
 const SHOWN_CHARACTERS = 2000;
 /** Anything shorter is a placeholder such as "none", and replacing it would garble ordinary words. */
@@ -17,18 +18,10 @@ export function formsOf(secrets: Iterable<string>): string[] {
 }
 
 /** Replaces each of the forms in every text and key of a value. A part that holds none is not copied. */
-export function replaceForms<T>(value: T, forms: string[]): T {
-  if (typeof value === "string")
-    return forms.reduce((text: string, form) => text.replaceAll(form, REDACTED), value) as T;
-  if (typeof value !== "object" || value === null || !forms.length) return value;
-  if (Array.isArray(value)) {
-    const items = value.map((item) => replaceForms(item, forms));
-    return items.every((item, at) => item === value[at]) ? value : (items as T);
-  }
-  const entries = Object.entries(value);
-  const clean = replaceForms(entries, forms);
-  return clean === entries ? value : (Object.fromEntries(clean) as T);
-}
+export const replaceForms = <T>(value: T, forms: string[]): T =>
+  forms.length
+    ? mapText(value, (whole) => forms.reduce((text, form) => text.replaceAll(form, REDACTED), whole))
+    : value;
 
 export const conceal = <T>(value: T, secrets: Iterable<string>): T => replaceForms(value, formsOf(secrets));
 

@@ -4,6 +4,8 @@ import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { parseDocument } from "../../core/schema/parse.ts";
 import { type ErrorKind, messageOf, StepwellError } from "../../core/values/errors.ts";
 import { LIMITS } from "../../core/values/limits.ts";
+import { parseJson } from "../../core/values/whole.ts";
+import { decodeText } from "../host/charset.ts";
 import type { Engine } from "../host/engine.ts";
 import { authenticate, authorize, type Caller, keyChecker } from "../tenants/auth.ts";
 import { noteUnread } from "../triggers/deliveries.ts";
@@ -55,10 +57,10 @@ function respondWith(context: Context, { kind, code, message, details, retryable
 
 async function readBody(context: Context, { body: schema, bound }: Route): Promise<unknown> {
   if (!schema) return undefined;
-  const text = new TextDecoder().decode(await context.req.arrayBuffer());
+  const text = decodeText(new Uint8Array(await context.req.arrayBuffer()), context.req.header("content-type"));
   let document: unknown;
   try {
-    document = JSON.parse(text.trim() || "{}");
+    document = parseJson(text.trim() || "{}");
   } catch (error) {
     throw new StepwellError("invalid", "REQUEST_INVALID", `The body is not JSON: ${messageOf(error)}`);
   }

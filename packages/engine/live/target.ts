@@ -3,7 +3,7 @@ import { modelOf, placeAll } from "../../core/sessions/agent-tree.ts";
 import { canonical } from "../../core/values/json.ts";
 import type { Host } from "../host/host.ts";
 import { targetOf, unsupported } from "../models/realtime/target.ts";
-import type { Target } from "../models/wire/remote.ts";
+import type { Target } from "../models/wire/endpoint.ts";
 
 /** The one model that answers for a whole tree of agents. */
 export function targetFor(host: Host, root: AgentSpec): Target {

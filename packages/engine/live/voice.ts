@@ -7,8 +7,8 @@ import type { Clock } from "../host/ports.ts";
 import { Realtime } from "../models/realtime/realtime.ts";
 import { HARMLESS, respond } from "../models/realtime/respond.ts";
 import { sessionFor } from "../models/realtime/target.ts";
-import { classify, reportedError } from "../models/wire/failures.ts";
-import type { Target } from "../models/wire/remote.ts";
+import type { Target } from "../models/wire/endpoint.ts";
+import { classify, HostError } from "../models/wire/failures.ts";
 import type { LiveBlob, LiveConfig } from "./socket/protocol.ts";
 
 const AUDIO = "audio/pcm;rate=24000";
@@ -212,7 +212,7 @@ export class Voice {
   }
 
   #report(error: object): void {
-    const outcome = classify(reportedError(error), this.#target);
+    const outcome = classify(new HostError(error), this.#target);
     if (!outcome.ok) this.#listener.show({ errorCode: outcome.error.code, errorMessage: outcome.error.message });
   }
 }

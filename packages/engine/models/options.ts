@@ -1,12 +1,16 @@
 import { suggest } from "../../core/schema/parse.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { isObject, type JsonObject, own } from "../../core/values/json.ts";
+import type { Target } from "./wire/endpoint.ts";
+import { camelCase } from "./wire/parts.ts";
 import { type Driver, QUIRKS } from "./wire/quirks.ts";
 
 /** The engine's own part of a request, and what would make the host keep or fetch state. Not even a profile sets these. */
 const RESERVED = new Set(
   `model messages input instructions prompt tools tool_choice functions function_call response_format n
-   stream stream_options store background conversation previous_response_id headers extra_headers`.split(/\s+/),
+   stream stream_options store background conversation previous_response_id headers extra_headers system model_id tool_config`.split(
+    /\s+/,
+  ),
 );
 
 /**
@@ -24,7 +28,6 @@ const SYNONYMS: Record<string, string> = {
 };
 
 const snakeCase = (key: string): string => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-const camelCase = (key: string): string => key.replace(/[_-](\w)/g, (_, letter: string) => letter.toUpperCase());
 
 /**
  * The request parameters for one provider. A plain value applies to any provider. An object is a group that applies
@@ -35,7 +38,7 @@ export function parametersFor(
   driver: Driver,
   options: { profile?: JsonObject; manifest?: JsonObject },
   reasons: boolean,
-): JsonObject {
+): Pick<Target, "parameters" | "omitted"> {
   const parameters: JsonObject = {};
   const merged = { ...options.profile, ...options.manifest };
   const plain = Object.keys(merged).filter((key) => !isObject(merged[key]));
@@ -58,10 +61,11 @@ export function parametersFor(
     throw refusal('The model option "maxOutputTokens" must be a whole number above 0.');
 
   const { omit, omitWhenReasoning = [], maxTemperature } = QUIRKS[driver];
-  for (const name of reasons ? [...omit, ...omitWhenReasoning] : omit) delete parameters[name];
+  const omitted = (reasons ? [...omit, ...omitWhenReasoning] : omit).filter((name) => name in parameters);
+  for (const name of omitted) delete parameters[name];
   if (maxTemperature !== undefined && typeof parameters.temperature === "number")
     parameters.temperature = Math.min(parameters.temperature, maxTemperature);
-  return parameters;
+  return { parameters, omitted };
 }
 
 const refusal = (message: string): StepwellError => new StepwellError("invalid", "MODEL_OPTION_INVALID", message);

@@ -174,18 +174,14 @@ describe("Responses", () => {
     const result = { type: "function_call_output", call_id: "c1", output: '{"paid":true}' };
     expect((await sent("openai", { messages })).input.slice(1)).toEqual([thought, remark, masked, result]);
     const elsewhere = await sent("openai", { messages }, { provider: "azure" });
-    expect(elsewhere.input.slice(1)).toEqual([
-      { role: "assistant", content: "On it" },
-      { ...masked, id: undefined },
-      result,
-    ]);
+    expect(elsewhere.input.slice(1)).toEqual([{ ...masked, id: undefined }, result]);
   });
 
   test("reasoning that cannot be replayed takes the ids with it, and leaves the phase", async () => {
     answerJson({ status: "completed", output: [{ ...thought, encrypted_content: null }, remark, call] });
     const { input } = await sent("openai", { messages: nextTurn((await reply("openai")).content) });
     expect(input.slice(1, 3)).toEqual([
-      { role: "assistant", content: "On it", phase: "commentary" },
+      { type: "message", role: "assistant", content: "On it", phase: "commentary" },
       { ...masked, id: undefined },
     ]);
   });

@@ -13,11 +13,11 @@ import { type Driver, QUIRKS } from "./wire/quirks.ts";
 
 export { PROVIDER_VARIABLES } from "./wire/quirks.ts";
 
-const BUILT_IN = (Object.keys(QUIRKS) as Driver[]).filter((driver) => QUIRKS[driver].baseURL);
+const BUILT_IN = (Object.keys(QUIRKS) as Driver[]).filter((driver) => driver !== "openai-compatible");
 
 const endpoints = new WeakMap<Host, Map<string, Endpoint>>();
-/** Loaded at the first call: a function that only validates manifests never pays for the SDK. */
-let remote: Promise<typeof import("./wire/remote.ts")> | undefined;
+/** Loaded at the first call: a function that only validates manifests never pays for it. */
+let remote: Promise<typeof import("./remote.ts")> | undefined;
 
 export function resolveModel(host: Host, reference: ModelReference): Model {
   const profile = profileOf(host, reference);
@@ -67,10 +67,10 @@ function providerOf(
   }
   const endpoint = endpointOf(host, provider, config);
   const reasons = capabilities?.reasoning !== false;
-  const parameters = parametersFor(provider, config.driver, { profile: options, manifest }, reasons);
+  const given = parametersFor(provider, config.driver, { profile: options, manifest }, reasons);
   return async (request) => {
-    remote ??= import("./wire/remote.ts");
-    return (await remote).callRemote({ endpoint, model, parameters, capabilities }, request);
+    remote ??= import("./remote.ts");
+    return (await remote).callRemote({ endpoint, model, ...given, capabilities }, request);
   };
 }
 

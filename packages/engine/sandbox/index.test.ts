@@ -119,12 +119,12 @@ print("Zoë", end="")
     expect(failed).toEqual({ ok: false, code: "CODE_FAILED", message: "ZeroDivisionError: division by zero (line 2)" });
   }, 60_000);
 
-  it("fails on a result that would come back as another", async () => {
+  it("gives a long integer as text, and fails on a result that would come back as another", async () => {
     const results = await Promise.all(
       ["[0, -120, 10**20, 2**70 + 1]", "{1: 'a', '1': 'b'}"].map((code) => run(code, python)),
     );
     expect(results).toMatchObject([
-      { code: "CODE_FAILED", message: expect.stringContaining("1180591620717411303425 would lose digits") },
+      { output: [0, -120, "100000000000000000000", "1180591620717411303425"] },
       { code: "CODE_FAILED", message: expect.stringContaining("two keys") },
     ]);
   }, 60_000);

@@ -5,11 +5,12 @@ import { callsOf, type Message, textOf } from "../../core/schema/messages.ts";
 import { modelOf } from "../../core/schema/models.ts";
 import { nodeAt } from "../../core/schema/program.ts";
 import { type Failure, failure } from "../../core/values/errors.ts";
-import { byteLength, type JsonObject, parseValue } from "../../core/values/json.ts";
+import { byteLength, type JsonObject, parseAnswer, parseValue } from "../../core/values/json.ts";
 import { LIMITS } from "../../core/values/limits.ts";
 import { fit as fitContext } from "../context/fit.ts";
 import { BYTES_PER_TOKEN } from "../context/size.ts";
 import { readableBytes, summaryRequest } from "../context/summary.ts";
+import { withToolMedia } from "../context/tool-media.ts";
 import { compileSchema } from "../host/json-schema.ts";
 import type { Model, ModelOutcome, ModelReply, ModelRequest } from "../host/model.ts";
 import { resolveModel } from "../models/resolve.ts";
@@ -36,9 +37,11 @@ function replyOf(
   usage.totalTokens ||= usage.inputTokens + usage.outputTokens;
   if (price) {
     const { inputUsdPerMillion: input, outputUsdPerMillion: output, cachedInputUsdPerMillion: cached = input } = price;
-    const { inputTokens, outputTokens, cachedInputTokens = 0 } = usage;
+    const { cacheWriteUsdPerMillion: written = 1.25 * input } = price;
+    const { inputTokens, outputTokens, cachedInputTokens = 0, cacheWriteTokens = 0 } = usage;
+    const plain = Math.max(0, inputTokens - cachedInputTokens - cacheWriteTokens);
     usage.costMicroUsd = Math.round(
-      (inputTokens - cachedInputTokens) * input + cachedInputTokens * cached + outputTokens * output,
+      plain * input + cachedInputTokens * cached + cacheWriteTokens * written + outputTokens * output,
     );
   }
   return { content, finishReason, usage, usageEstimated: !reported, model };
@@ -48,7 +51,7 @@ async function checkAnswer(schema: JsonObject, text: string): Promise<Pick<Reply
   const parsed = parseValue(text);
   const problem =
     parsed === undefined
-      ? `it is not JSON of at most ${LIMITS.manifestDepth} levels`
+      ? `it is not JSON${parseAnswer(text) === undefined ? "" : ` of at most ${LIMITS.manifestDepth} levels`}`
       : await (await compileSchema(schema))(parsed);
   return problem === undefined ? { parsed } : { problem };
 }
@@ -96,7 +99,7 @@ export interface ModelHooks {
 
 export async function callModel(assignment: Assignment<"model">, hooks?: ModelHooks): Promise<Outcome> {
   const { engine, run, plan, log, task, signal, held } = assignment;
-  const { stage, fallback, forbidCalls, doublings = 0, squeeze = 0, noSummary } = task.job;
+  const { stage, fallback, forbidCalls, isRepair, doublings = 0, squeeze = 0, noSummary } = task.job;
   const { manifest } = plan.program;
   const node = nodeAt<PromptStep>(plan.program, task.owner.step);
   const { step } = node;
@@ -116,11 +119,12 @@ export async function callModel(assignment: Assignment<"model">, hooks?: ModelHo
   const tools = stage || !offers.length ? undefined : offers;
   const { summarizer } = node.policies.context ?? {};
   const writer = summarizer?.model ? resolveModel(engine.host, summarizer.model) : model;
+  const shown = (messages: Message[]): Message[] => withToolMedia(messages, capabilities.imageInput !== false);
   const fitted = fitContext({
-    rounds: stage ? [] : transcript.rounds,
+    rounds: stage ? [] : transcript.rounds.map(shown),
     summary: stage ? undefined : transcript.summary,
     compactions: stage ? 0 : transcript.compactions,
-    opening: openingFor(stage, transcript, offers),
+    opening: shown(openingFor(stage, transcript, offers)),
     policy: node.policies.context ?? {},
     maxInputTokens: capabilities.maxInputTokens,
     maxInputBytes: manifest.limits?.maxInputBytes,
@@ -152,6 +156,7 @@ export async function callModel(assignment: Assignment<"model">, hooks?: ModelHo
     tools,
     forbidCalls,
     outputSchema,
+    isRepair,
     maxOutputTokens: stage ? undefined : cap,
     onDelta: held?.onDelta ?? deltas?.add,
     signal,
@@ -163,7 +168,12 @@ export async function callModel(assignment: Assignment<"model">, hooks?: ModelHo
   const reply = replyOf(model, messages, outcome.reply);
   const text = textOf(reply.content);
   if (Buffer.byteLength(text) > LIMITS.valueBytes) throw replyTooLarge();
-  reply.notices = notices;
+  const { omitted, unconstrained } = outcome.reply;
+  if (omitted) {
+    const message = `${model.provider}/${model.model} was not sent ${omitted.join(", ")}, which it refuses.`;
+    notices.push({ type: "diagnostic", data: { code: "MODEL_OPTIONS_OMITTED", options: omitted, message } });
+  }
+  Object.assign(reply, { notices, unconstrained });
   if (!stage && callsOf(reply.content).length)
     Object.assign(reply, await vetCalls(assignment, step, catalog, transcript.effects, outcome.reply));
   else if (outputSchema) Object.assign(reply, await checkAnswer(outputSchema, text));

@@ -48,7 +48,7 @@ export function withoutSecrets(host: Host, outcome: Outcome): Outcome {
   return "error" in clean && clean.error ? { ...clean, error: replaceForms(clean.error, inErrors) } : clean;
 }
 
-/** The same for text that comes in pieces. An end that could be the start of a credential is held back. */
+/** The same for text that comes in pieces. An end that could be the start of a credential, or of an emoji, is held back. */
 export function concealer(host: Host): { pass(piece: string): string; rest(): string } {
   const { anywhere } = secretsOf(host);
   const longest = anywhere[0]?.length ?? 0;
@@ -62,8 +62,9 @@ export function concealer(host: Host): { pass(piece: string): string; rest(): st
         !anywhere.some((form) => form[0] === text[from] && form.startsWith(text.slice(from)))
       )
         from++;
+      if (/[\ud800-\udbff]/.test(text[from - 1] ?? "")) from--;
       held = text.slice(from);
-      return text.slice(0, from);
+      return text.slice(0, from).toWellFormed();
     },
     rest: () => held,
   };

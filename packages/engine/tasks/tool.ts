@@ -5,9 +5,9 @@ import { checkShape } from "../../core/schema/parse.ts";
 import { nodeAt } from "../../core/schema/program.ts";
 import { maskFieldsOf } from "../../core/steps/prompt/calls.ts";
 import { failure, messageOf } from "../../core/values/errors.ts";
-import { exactJson, type Json, type JsonObject } from "../../core/values/json.ts";
+import { canonical, exactJson, isObject, type Json, type JsonObject } from "../../core/values/json.ts";
 import { LIMITS } from "../../core/values/limits.ts";
-import { mask } from "../../core/values/mask.ts";
+import { mask, REDACTED } from "../../core/values/mask.ts";
 import type { Tool, ToolContext } from "../host/tool.ts";
 import type { Assignment } from "../runs/assignment.ts";
 import { barRepeat, isBarred, notRepeated } from "../runs/effects.ts";
@@ -22,6 +22,13 @@ const MAX_ERROR_LENGTH = 4000;
 
 type Result = Extract<Outcome, { type: "result" }>;
 
+/** An MCP tool's text may say in other words what a mask hides in its structured content, so it goes too. */
+function maskAll(output: Json, maskFields: string[]): Json {
+  const masked = mask(output, maskFields);
+  if (!maskFields.length || !isObject(masked) || !("_content" in masked)) return masked;
+  return canonical(masked) === canonical(output) ? masked : { ...masked, _content: REDACTED };
+}
+
 function resultOf(returned: unknown, maskFields: string[]): Result {
   const unusable = (code: string, why: string): Result => ({
     type: "result",
@@ -35,7 +42,7 @@ function resultOf(returned: unknown, maskFields: string[]): Result {
     const issue = checkShape(output, { maxNodes: Number.POSITIVE_INFINITY });
     return issue
       ? unusable("TOOL_RESULT_INVALID", `cannot be stored: ${issue.message}`)
-      : { type: "result", output: mask(output, maskFields) };
+      : { type: "result", output: maskAll(output, maskFields) };
   } catch (error) {
     return unusable("TOOL_RESULT_INVALID", `is not JSON: ${messageOf(error)}`);
   }

@@ -73,8 +73,12 @@ async function tryUpdate(
   return (await table.write([put(tenantKey(id), tenant, version, indexes(id)), ...others])) ? tenant : CONFLICT;
 }
 
-export const updateTenant = (engine: Engine, id: string, fields: Partial<Tenant>): Promise<Tenant> =>
-  untilWritten(engine, () => tryUpdate(engine, id, () => fields));
+export function updateTenant(engine: Engine, id: string, fields: Partial<Tenant>): Promise<Tenant> {
+  const now = engine.clock.now();
+  // Its version differs each time, so that a pass which is under way cannot delete it.
+  const wake = { put: { pk: `stripe#${id}`, sk: "wake", data: "{}", version: now, dueAt: now } };
+  return untilWritten(engine, () => tryUpdate(engine, id, () => fields, fields.stripeCustomerId ? [wake] : []));
+}
 
 /** The current secret, then the one before it while both are live. They are derived, and never stored. */
 export async function callbackSecrets({ table, clock, masterKey }: Engine, tenant: string): Promise<string[]> {

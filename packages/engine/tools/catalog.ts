@@ -6,9 +6,11 @@ import { StepwellError } from "../../core/values/errors.ts";
 import { type JsonObject, own } from "../../core/values/json.ts";
 import { matchesPattern, toolNameOf } from "../../core/values/paths.ts";
 import type { Host } from "../host/host.ts";
+import type { Check } from "../host/json-schema.ts";
 import { compileSchema } from "../host/json-schema.ts";
 import type { ToolOffer } from "../host/model.ts";
 import type { Tool } from "../host/tool.ts";
+import { mendSchema } from "../models/wire/mend-schema.ts";
 
 /** What a step's model may call, by name: a tool, or another agent. */
 export type Callable = { offer: ToolOffer } & ({ tool: Tool } | { agent: string });
@@ -30,6 +32,12 @@ export function offerOf(tool: Tool): ToolOffer {
   return offer;
 }
 
+/** Nobody here can correct an MCP server's schema. What cannot be checked by it is left to the server. */
+export const serversCheck = (schema: JsonObject): Promise<Check> =>
+  compileSchema(schema)
+    .catch(() => compileSchema(mendSchema(schema)))
+    .catch((): Check => async () => undefined);
+
 /** The arguments as the tool gets them, with a zod schema's defaults and transforms applied, or what is wrong with them. */
 export async function parseInput(
   callable: Callable,
@@ -40,7 +48,8 @@ export async function parseInput(
     const result = await schema.safeParseAsync(structuredClone(input));
     return result.success ? { value: result.data } : { problem: z.prettifyError(result.error) };
   }
-  const problem = await (await compileSchema(schema))(input);
+  const isServers = "tool" in callable && "serverName" in callable.tool;
+  const problem = await (await (isServers ? serversCheck : compileSchema)(schema))(input);
   return problem === undefined ? { value: structuredClone(input) } : { problem };
 }
 

@@ -1,6 +1,5 @@
 import {
   type AuthProvider,
-  type CallToolResult,
   Client,
   ClientCredentialsProvider,
   type Tool as Listed,
@@ -11,19 +10,22 @@ import {
   UnauthorizedError,
 } from "@modelcontextprotocol/client";
 import { messageOf, StepwellError } from "../../core/values/errors.ts";
-import type { JsonObject } from "../../core/values/json.ts";
+import type { Json, JsonObject } from "../../core/values/json.ts";
 import { DEFAULTS } from "../../core/values/limits.ts";
 import { type ConnectionConfig, readSetting } from "../host/config.ts";
 import type { Host } from "../host/host.ts";
 import { conceal, redact, secretsInUrl } from "../host/redact.ts";
 import { readHeaders, readUrl } from "../host/remote-settings.ts";
 import type { ToolContext } from "../host/tool.ts";
+import { outputOf } from "./mcp-answers.ts";
 import { guardedFetch } from "./mcp-fetch.ts";
+import type { Pooled } from "./mcp-pool.ts";
+import { Pool } from "./mcp-pool.ts";
 import { isGatewayError, LostReply, ToolError } from "./tool-error.ts";
 
 export interface Connection {
   list(tenant: string): Promise<Listed[]>;
-  call(tool: Listed, input: JsonObject, context: ToolContext): Promise<CallToolResult>;
+  call(tool: Listed, input: JsonObject, context: ToolContext): Promise<Json>;
 }
 
 const CONNECT_TIMEOUT_MS = 10_000;
@@ -41,14 +43,17 @@ function callFailure(message: string, error: unknown): Error {
   if (neverSent || error instanceof UnauthorizedError) return new ToolError(message, { acted: false });
   if (status !== undefined && !isGatewayError(status))
     return new ToolError(message, { acted: status >= 500 && status !== 503 });
-  const answered = error instanceof ToolError || (error instanceof ProtocolError && !PROXY_ERRORS.includes(error.code));
+  const answered = error instanceof ProtocolError && !PROXY_ERRORS.includes(error.code);
   return answered ? new Error(message) : new LostReply(message);
 }
 
-/**
- * Each use connects, does one thing and closes. A function may be frozen at any moment after a step, so a session
- * kept open could not be trusted, and its event stream would keep a local process alive.
- */
+type Link = Pooled & { client: Client; secrets: Set<string>; renewToken(): void };
+
+/** The server has turned the request away unread, because it no longer knows the session. Some say so with a 400. */
+const isForgotten = (error: unknown): boolean =>
+  error instanceof SdkHttpError &&
+  (error.status === 404 || (error.status === 400 && /session|initiali/i.test(error.message)));
+
 export function openConnection(host: Host, ref: string, config: ConnectionConfig): Connection {
   const owner = `the connection "${ref}"`;
   const url = readUrl(config.url, host.env, owner);
@@ -59,35 +64,69 @@ export function openConnection(host: Host, ref: string, config: ConnectionConfig
   const authFor = authenticator(host, ref, config, fixed);
   const connectTimeout = config.connectTimeoutMs ?? CONNECT_TIMEOUT_MS;
 
-  async function session<T>(
-    tenant: string,
-    signal: AbortSignal | undefined,
-    work: (client: Client, secrets: Set<string>) => Promise<T>,
-    explain: (cause: string, error: unknown) => Error = unavailable,
-  ): Promise<T> {
+  const pool = new Pool<Link>();
+
+  function causeOf(error: unknown, secrets: Set<string>): string {
+    const cause = (error as { cause?: { code?: string } }).cause?.code;
+    return redact(cause ? `${messageOf(error)} (${cause})` : messageOf(error), secrets);
+  }
+
+  async function connect(tenant: string, signal: AbortSignal | undefined): Promise<Link> {
     const secrets = new Set(fixed);
     const over = new AbortController();
+    const { provider, renewToken = () => {} } = authFor(tenant);
     const transport = new StreamableHTTPClientTransport(url, {
-      authProvider: authFor(tenant),
+      authProvider: provider,
       requestInit: { headers },
       fetch: guardedFetch({ url, config, secrets, signal: over.signal }),
     });
     const client = new Client({ name: "stepwell", version: "1" }, { logger, versionNegotiation: { mode: "auto" } });
-    let blame = unavailable as typeof explain;
-    try {
-      await client.connect(transport, { signal, timeout: connectTimeout });
-      blame = explain;
-      return await work(client, secrets);
-    } catch (error) {
-      const cause = (error as { cause?: { code?: string } }).cause?.code;
-      throw blame(redact(cause ? `${messageOf(error)} (${cause})` : messageOf(error), secrets), error);
-    } finally {
+    async function close(): Promise<void> {
       const deadline = setTimeout(() => over.abort(), GOODBYE_TIMEOUT_MS);
       // The work is done or has failed already. A server that misses the goodbye expires the session itself.
       await transport.terminateSession().catch(() => {});
       await client.close().catch(() => {});
       clearTimeout(deadline);
       over.abort();
+    }
+    await client.connect(transport, { signal, timeout: connectTimeout }).catch(async (error: unknown) => {
+      await close();
+      throw unavailable(causeOf(error, secrets));
+    });
+    return { client, secrets, renewToken, close, hasSession: transport.sessionId !== undefined };
+  }
+
+  /** A socket can die unseen while it is idle, and a call that was written to it would be in doubt. */
+  async function ifAlive(link: Link | undefined, signal: AbortSignal | undefined): Promise<Link | undefined> {
+    const options = { signal, timeout: connectTimeout };
+    const client = link?.client;
+    const asking = client?.getProtocolEra() === "modern" ? client.discover(options) : client?.ping(options);
+    if (await asking?.then(Boolean, (error: unknown) => error instanceof ProtocolError)) return link;
+    await link?.close();
+    return undefined;
+  }
+
+  /** A connection on which anything has gone wrong is closed, which also ends whatever request is still open on it. */
+  async function use<T>(
+    { tenant, runId, signal }: Pick<ToolContext, "tenant"> & Partial<ToolContext>,
+    isRepeatable: boolean,
+    work: (client: Client) => Promise<T>,
+    explain: (cause: string, error: unknown) => Error = unavailable,
+  ): Promise<T> {
+    const idle = pool.take(tenant, runId);
+    idle?.renewToken();
+    for (let kept = isRepeatable ? idle : await ifAlive(idle, signal); ; kept = undefined) {
+      const link = kept ?? (await connect(tenant, signal));
+      try {
+        const result = conceal(await work(link.client), link.secrets);
+        pool.giveBack(link, tenant, runId);
+        return result;
+      } catch (error) {
+        await link.close();
+        const isStale =
+          (kept?.hasSession && isForgotten(error)) || (kept && isRepeatable && error instanceof TypeError);
+        if (!isStale) throw explain(causeOf(error, link.secrets), error);
+      }
     }
   }
 
@@ -98,26 +137,34 @@ export function openConnection(host: Host, ref: string, config: ConnectionConfig
 
   return {
     list: (tenant) =>
-      session(tenant, undefined, async (client, secrets) =>
-        conceal((await client.listTools(undefined, { timeout: connectTimeout })).tools, secrets),
+      use(
+        { tenant },
+        true,
+        async (client) => (await client.listTools(undefined, { timeout: connectTimeout, cacheMode: "refresh" })).tools,
       ),
-    call: (tool, input, { tenant, signal, idempotencyKey }) =>
-      session(
-        tenant,
-        signal,
-        async (client, secrets) => {
-          const params = { name: tool.name, arguments: input, _meta: { "stepwell/idempotencyKey": idempotencyKey } };
-          const timeout = config.toolTimeoutMs ?? DEFAULTS.toolTimeoutMs;
-          const result = conceal(await client.callTool(params, { signal, timeout, toolDefinition: tool }), secrets);
-          if (!result.isError) return result;
-          const said = result.content.flatMap((block) => (block.type === "text" ? block.text : []));
-          throw new ToolError(said.join("\n") || "The tool reported an error");
-        },
+
+    async call(tool, input, context) {
+      const params = {
+        name: tool.name,
+        arguments: input,
+        _meta: { "stepwell/idempotencyKey": context.idempotencyKey },
+      };
+      const options = {
+        signal: context.signal,
+        timeout: config.toolTimeoutMs ?? DEFAULTS.toolTimeoutMs,
+        toolDefinition: tool,
+      };
+      const { structuredContent } = await use(
+        context,
+        config.readTools?.includes(tool.name) ?? false,
+        (client) => client.callTool(params, options),
         callFailure,
       ).catch((error: unknown) => {
         // The handshake failed, so the call was never sent.
         throw error instanceof StepwellError ? new ToolError(error.message, { acted: false }) : error;
-      }),
+      });
+      return outputOf((structuredContent as JsonObject).answer);
+    },
   };
 }
 
@@ -126,13 +173,13 @@ function authenticator(
   ref: string,
   { auth }: ConnectionConfig,
   secrets: string[],
-): (tenant: string) => AuthProvider | OAuthClientProvider | undefined {
+): (tenant: string) => { provider?: AuthProvider | OAuthClientProvider | undefined; renewToken?(): void } {
   const purpose = (what: string): string => `the ${what} of the connection "${ref}"`;
   switch (auth?.type) {
     case "bearer": {
       const token = readSetting(auth.token, env, purpose("token"));
       secrets.push(token);
-      return () => ({ token: async () => token });
+      return () => ({ provider: { token: async () => token } });
     }
     case "client_credentials": {
       const clientId = readSetting(auth.clientId, env, purpose("client id"));
@@ -146,7 +193,7 @@ function authenticator(
         expectedIssuer: auth.issuer,
         logger,
       });
-      return () => provider;
+      return () => ({ provider });
     }
     case "oauth": {
       const { credentials } = module;
@@ -156,10 +203,15 @@ function authenticator(
       }
       return (tenant) => {
         let token: Promise<string> | undefined;
-        return { token: () => (token ??= Promise.resolve(credentials({ connection: ref, tenant }))) };
+        return {
+          provider: { token: () => (token ??= Promise.resolve(credentials({ connection: ref, tenant }))) },
+          renewToken() {
+            token = undefined;
+          },
+        };
       };
     }
     default:
-      return () => undefined;
+      return () => ({});
   }
 }

@@ -1,6 +1,7 @@
 import { LIMITS } from "../../core/values/limits.ts";
 import type { ConnectionConfig } from "../host/config.ts";
 import { secretsInHeader } from "../host/redact.ts";
+import { withAnswerRewritten, withBareDigits } from "./mcp-answers.ts";
 
 /** A result may come twice over: as structured content, and as its text. */
 const MAX_RESPONSE_BYTES = 2 * LIMITS.valueBytes;
@@ -49,7 +50,12 @@ export const guardedFetch =
         headers.delete(name);
     }
     for (const secret of secretsInHeader(headers.get("authorization") ?? "")) secrets.add(secret);
-    return bounded(
-      await fetch(target, { ...init, headers, signal: init.signal ? AbortSignal.any([init.signal, signal]) : signal }),
-    );
+    const isRpc = String(target) === url.href && init.method !== "DELETE";
+    // The server's own stream would keep a local process alive, and nothing that it sends there is used.
+    if (isRpc && isGet && !headers.has("last-event-id")) return new Response(null, { status: 405 });
+    const sent = isRpc && typeof init.body === "string" ? init.body : undefined;
+    const body = sent ? withBareDigits(sent) : init.body;
+    const either = init.signal ? AbortSignal.any([init.signal, signal]) : signal;
+    const response = bounded(await fetch(target, { ...init, headers, body, signal: either }));
+    return isRpc ? withAnswerRewritten(sent, response) : response;
   };

@@ -38,7 +38,7 @@ describe.each([{ sessions: false }, { sessions: true }])("a server with %j", (op
     expect(server.calls).toEqual([{ id: "A" }]);
     expect(server.methods.includes("initialize")).toBe(options.sessions);
     expect(server.methods.filter((method) => method === "tools/list")).toHaveLength(1);
-    expect(server.openSessions()).toBe(0);
+    expect(server.openSessions()).toBe(Number(options.sessions));
   });
 
   test("a call ends when it is aborted or its time is up", async () => {
@@ -147,7 +147,7 @@ test("a call to a server that takes no connections has not acted", async () => {
   const { server, list, run } = await setUp();
   await list();
   server.dropConnections();
-  await expect(run("lookup", { id: "A" })).rejects.toMatchObject({
+  await expect(run("refund", { id: "A" })).rejects.toMatchObject({
     acted: false,
     message: expect.stringContaining("is not available"),
   });

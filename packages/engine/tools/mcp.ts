@@ -1,13 +1,16 @@
 import { createHash } from "node:crypto";
-import type { CallToolResult, Tool as Listed } from "@modelcontextprotocol/client";
+import type { Tool as Listed } from "@modelcontextprotocol/client";
 import { LRUCache } from "lru-cache";
 import type { ConnectionUse } from "../../core/schema/manifest.ts";
 import { suggest } from "../../core/schema/parse.ts";
 import { StepwellError } from "../../core/values/errors.ts";
-import { type Json, type JsonObject, own } from "../../core/values/json.ts";
+import { type JsonObject, own } from "../../core/values/json.ts";
 import type { ConnectionConfig } from "../host/config.ts";
 import type { Host } from "../host/host.ts";
+import { mapLongIntegers } from "../host/json-schema.ts";
 import type { Tool } from "../host/tool.ts";
+import { serversCheck } from "./catalog.ts";
+import { asDigits } from "./mcp-answers.ts";
 import { type Connection, openConnection } from "./mcp-connection.ts";
 
 /** A manifest chooses the alias, so the host's policy must also be matched against `hostName`, which is `ref__tool`. */
@@ -48,12 +51,12 @@ export async function connectionTools(host: Host, use: ConnectionUse, tenant: st
       name: safeName(`${use.alias ?? use.ref}__${tool.name}`),
       hostName: safeName(`${use.ref}__${tool.name}`),
       serverName: tool.name,
-      description: tool.description ?? tool.title ?? tool.name,
+      description: tool.description ?? tool.name,
       input: tool.inputSchema as JsonObject,
       // The server's own hints are claims by a stranger, and decide nothing.
       effect: config.readTools?.includes(tool.name) ? "read" : "irreversible",
       timeoutMs: config.toolTimeoutMs,
-      execute: async (input, context) => outputOf(await connection.call(tool, input, context)),
+      execute: async (input, context) => connection.call(tool, await withNumbers(tool, input), context),
     }));
 }
 
@@ -75,8 +78,9 @@ export function safeName(name: string): string {
   return `${name.replace(/[^\w-]/g, "_").slice(0, 55)}_${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
 }
 
-function outputOf({ structuredContent, content }: CallToolResult): Json {
-  if (structuredContent !== undefined) return structuredContent as Json;
-  const texts = content.flatMap((block) => (block.type === "text" ? block.text : []));
-  return texts.length === content.length ? texts.join("\n") : (content as Json);
+/** A run holds a long integer as text. The server gets it as a number wherever its schema asks for one. */
+async function withNumbers({ inputSchema }: Listed, input: JsonObject): Promise<JsonObject> {
+  const places = new Set<string>();
+  await (await serversCheck(inputSchema as JsonObject))(input, places);
+  return mapLongIntegers(input, (digits, at) => (places.has(at) ? asDigits(digits) : digits)) as JsonObject;
 }

@@ -3,6 +3,7 @@ import type { Overrides } from "../../core/schema/request.ts";
 import { type Expression, parseExpression } from "../../core/values/expression.ts";
 import { asText, canonical, type Json, own } from "../../core/values/json.ts";
 import { type Lookup, lookupIn, parsePath } from "../../core/values/paths.ts";
+import { numberOrDigits } from "../../core/values/whole.ts";
 import type { TriggerConfig } from "../host/config.ts";
 import type { Host } from "../host/host.ts";
 
@@ -52,7 +53,7 @@ function keyOf(source: string, lookup: Lookup): string | undefined {
 function asType(value: Json, type: Variable["type"] | undefined): Json {
   if (type === "string") return asText(value);
   if (typeof value !== "string") return value;
-  if (type === "number" && /^-?\d+(\.\d+)?$/.test(value)) return Number(value);
+  if (type === "number" && /^-?\d+(\.\d+)?$/.test(value)) return numberOrDigits(value);
   return type === "boolean" && /^(true|false)$/.test(value) ? value === "true" : value;
 }
 

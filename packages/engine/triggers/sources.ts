@@ -2,6 +2,8 @@ import { createHash, createHmac, timingSafeEqual } from "node:crypto";
 import { checkShape } from "../../core/schema/parse.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { isObject, type Json, type JsonObject } from "../../core/values/json.ts";
+import { parseJson } from "../../core/values/whole.ts";
+import { decodeText } from "../host/charset.ts";
 import type { TriggerConfig } from "../host/config.ts";
 
 export type Source = TriggerConfig["source"];
@@ -35,6 +37,10 @@ const tagged = (entries: string[], tag: string): string[] =>
 const text = (value: Json | undefined): string | undefined => (typeof value === "string" && value ? value : undefined);
 const fields = (value: Json | undefined): JsonObject => (isObject(value) ? value : {});
 const byId = (id: Json | undefined): string | undefined => text(id) && `id:${id}`;
+
+/** Senders that use Svix, such as Resend and Clerk, give the same headers under its name. */
+const standard = (header: Header, name: string): string | undefined =>
+  header(`webhook-${name}`) ?? header(`svix-${name}`);
 
 const SCHEMES: Record<Source, Scheme> = {
   github: {
@@ -70,14 +76,14 @@ const SCHEMES: Record<Source, Scheme> = {
   },
   standard: {
     claim(header) {
-      const timestamp = header("webhook-timestamp") ?? "";
-      const id = header("webhook-id");
-      const signatures = id ? tagged((header("webhook-signature") ?? "").split(" "), "v1,") : [];
+      const timestamp = standard(header, "timestamp") ?? "";
+      const id = standard(header, "id");
+      const signatures = id ? tagged((standard(header, "signature") ?? "").split(" "), "v1,") : [];
       return { prefix: `${id}.${timestamp}.`, timestamp, signatures };
     },
     key: (secret) => Buffer.from(secret.replace(/^whsec_/, ""), "base64"),
     encoding: "base64",
-    describe: (body, header, digest) => ({ ids: [byId(header("webhook-id")) ?? digest()], event: text(body.type) }),
+    describe: (body, header, digest) => ({ ids: [byId(standard(header, "id")) ?? digest()], event: text(body.type) }),
   },
 };
 
@@ -118,7 +124,7 @@ export function verifyDelivery(
 }
 
 export function readDelivery(source: Source, { body, header }: { body: Uint8Array; header: Header }): Delivery {
-  const parsed = parseBody(source, new TextDecoder().decode(body), header("content-type") ?? "");
+  const parsed = parseBody(source, decodeText(body, header("content-type")), header("content-type") ?? "");
   const problem = checkShape(parsed, { maxNodes: Number.POSITIVE_INFINITY });
   if (problem) throw new StepwellError("invalid", "PAYLOAD_INVALID", problem.message);
   const digest = (): string => `body:${createHash("sha256").update(body).digest("hex")}`;
@@ -127,15 +133,15 @@ export function readDelivery(source: Source, { body, header }: { body: Uint8Arra
 
 function parseBody(source: Source, body: string, contentType: string): Json {
   // curl -d calls anything a form, and a real form has its braces encoded.
-  if (!/^application\/x-www-form-urlencoded/i.test(contentType) || /^\s*\{/.test(body)) return parseJson(body);
+  if (!/^application\/x-www-form-urlencoded/i.test(contentType) || /^\s*\{/.test(body)) return parsePayload(body);
   const form = new URLSearchParams(body);
   const payload = source === "github" || source === "slack" ? form.get("payload") : null;
-  return payload === null ? Object.fromEntries(form) : parseJson(payload);
+  return payload === null ? Object.fromEntries(form) : parsePayload(payload);
 }
 
-function parseJson(body: string): Json {
+function parsePayload(body: string): Json {
   try {
-    return JSON.parse(body) as Json;
+    return parseJson(body) as Json;
   } catch {
     const fix = "Send JSON, or a form with the content type application/x-www-form-urlencoded";
     throw new StepwellError("invalid", "PAYLOAD_INVALID", `The payload is not valid JSON. ${fix}.`);

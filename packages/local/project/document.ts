@@ -3,6 +3,7 @@ import type * as z from "zod";
 import { type Bounds, checkShape, parseDocument } from "../../core/schema/parse.ts";
 import { formatPath, type Issue, messageOf, StepwellError } from "../../core/values/errors.ts";
 import { parseAnswer } from "../../core/values/json.ts";
+import { numberOrDigits } from "../../core/values/whole.ts";
 import { checkFlood, checkTree, explainSyntax, type Mistake } from "./syntax.ts";
 import { readText, shortPath } from "./text.ts";
 
@@ -51,6 +52,7 @@ function parseText(file: string, text: string): Source {
     lineCounter: lines,
     schema: isJson ? "json" : "core",
     merge: true,
+    intAsBigInt: true,
     prettyErrors: false,
     resolveKnownTags: false,
     // checkTree finds repeated keys in linear time.
@@ -60,7 +62,9 @@ function parseText(file: string, text: string): Source {
   const mistake = complaint ? explainSyntax(complaint, text, isJson) : checkTree(tree.contents);
   if (mistake) throw refuse(mistake);
   try {
-    return { file, value: tree.toJS({ maxAliasCount: -1 }), lineOf: (path) => lineAt(offsetOf(tree, path)) };
+    const reviver = (_: unknown, value: unknown): unknown =>
+      typeof value === "bigint" ? numberOrDigits(String(value)) : value;
+    return { file, value: tree.toJS({ maxAliasCount: -1, reviver }), lineOf: (path) => lineAt(offsetOf(tree, path)) };
   } catch (error) {
     throw refuse({ offset: Math.max(0, text.indexOf("<<")), message: messageOf(error) });
   }

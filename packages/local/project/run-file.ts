@@ -1,6 +1,7 @@
 import path from "node:path";
 import type { Step } from "../../core/schema/manifest.ts";
-import { type Overrides, overrides, type RunRequest, runManifest } from "../../core/schema/request.ts";
+import type { GivenVariables } from "../../core/schema/request.ts";
+import { givenVariables, type RunRequest, runManifest } from "../../core/schema/request.ts";
 import { type AgentFile, isRunManifest, parseAgent } from "./agents.ts";
 import { isDocumentName, type Origin, parseSource, readSource, type Source } from "./document.ts";
 
@@ -68,8 +69,8 @@ export function readRunFile(file: string): RunFile {
   };
 }
 
-/** Reads a list of `{ key, value }`. */
-export function readVariables(file: string): { source: Source; variables: Overrides } {
+export function readVariables(file: string): { source: Source; variables: GivenVariables } {
   const source = readSource(file);
-  return { source, variables: parseSource(source, overrides, "VARIABLES_INVALID", DATA) };
+  const bounds = Array.isArray(source.value) ? DATA : { maxNodes: Number.POSITIVE_INFINITY };
+  return { source, variables: parseSource(source, givenVariables, "VARIABLES_INVALID", bounds) };
 }

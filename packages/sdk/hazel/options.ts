@@ -1,3 +1,4 @@
+import { listOf } from "../../core/schema/request.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { JsonObject } from "../../core/values/json.ts";
 import type { ExecutionRequest } from "../engines/execution.ts";
@@ -29,13 +30,13 @@ export function fromHazel(options: HazelOptions & ExecutionRequest): ExecutionRe
   }
   const labels = { ...(sessionId !== undefined && { sessionId }), ...(userId !== undefined && { userId }) };
   const context = Object.entries(initialContext ?? {}).flatMap(([key, value]) =>
-    value === undefined || request.variables?.some((variable) => variable.key === key) ? [] : [{ key, value }],
+    value === undefined || listOf(request.variables).some((variable) => variable.key === key) ? [] : [{ key, value }],
   );
   return {
     ...request,
     timeoutMs: request.timeoutMs ?? timeout,
     stream: request.stream ?? streaming,
     ...(Object.keys(labels).length > 0 && { metadata: { ...labels, ...request.metadata } }),
-    ...(context.length > 0 && { variables: [...context, ...(request.variables ?? [])] }),
+    ...(context.length > 0 && { variables: [...context, ...listOf(request.variables)] }),
   };
 }

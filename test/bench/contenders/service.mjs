@@ -31,7 +31,7 @@ const SERVERS = {
   /** Stepwell has a lighter transport than the SDK. This shows how much of its figure is owed to that. */
   async lean() {
     const { createJiti } = await import("jiti");
-    const { post } = await createJiti(import.meta.url).import("../../../packages/engine/models/wire/post.ts");
+    const { post } = await createJiti(import.meta.url).import("../../../packages/engine/models/openai/post.ts");
     const askLeanly = asker(modelUrl, (options) => (body) => post(options, "/chat/completions", body));
     return serve((steps) => loop(steps, askLeanly));
   },

@@ -38,7 +38,10 @@ function recover(at: PromptAt, { pass }: PromptState, error: Failure): "again" |
 
 type Flaw = { reason: string; error: Failure; note?: string };
 
-function flawOf({ node: { step } }: PromptAt, { finishReason, calls, blank, problem }: ModelResult): Flaw | undefined {
+function flawOf(
+  { change, node: { step } }: PromptAt,
+  { finishReason, calls, blank, problem }: ModelResult,
+): Flaw | undefined {
   if (calls.length) return undefined;
   if (finishReason === "length" && step.completionPolicy?.onTruncation !== "accept") {
     const message =
@@ -48,7 +51,7 @@ function flawOf({ node: { step } }: PromptAt, { finishReason, calls, blank, prob
   if (problem !== undefined) {
     const error = failure(
       "MODEL_OUTPUT_INVALID",
-      `The model's answer does not fit the schema: ${problem}. Make the prompt clearer, or the schema simpler.`,
+      `The model's answer does not fit the schema: ${problem}. Make the prompt clearer, or ${change.run.turn ? "the schema simpler" : "raise outputRepair.maxAttempts"}.`,
     );
     return {
       reason: "invalid-output",
@@ -79,7 +82,16 @@ function review(at: PromptAt, state: PromptState, result: ModelResult, stage: St
   const flaw = flawOf(at, result);
   // A cut-off answer is asked for again with the same messages, so it stays out of the transcript.
   if (!stage && (!flaw || flaw.note)) write(at, state, { kind: "reply", parts, model });
-  if (!flaw) return result;
+  if (!flaw) {
+    delete pass.formatting;
+    return result;
+  }
+  // Only without tools can this host be held to the schema, so asking that way is not yet a repair.
+  if (flaw.note && result.unconstrained && !pass.formatting) {
+    pass.formatting = true;
+    write(at, state, { kind: "note", text: flaw.note });
+    return retry(at, "output-schema", 1);
+  }
   if ((pass.repairs ?? 0) >= (at.node.policies.outputRepair?.maxAttempts ?? 1)) return failed(flaw.error);
   pass.repairs = (pass.repairs ?? 0) + 1;
   if (!flaw.note) pass.doublings = (pass.doublings ?? 0) + 1;
@@ -91,13 +103,14 @@ function review(at: PromptAt, state: PromptState, result: ModelResult, stage: St
 export function ask(at: PromptAt, state: PromptState, stage?: Stage): ModelResult | Stop | undefined {
   const { change, owner } = at;
   for (;;) {
-    const { fallback, forbidCalls, doublings, squeeze, noSummary } = state.pass;
+    const { fallback, forbidCalls, formatting, doublings, squeeze, noSummary } = state.pass;
     const job: ModelJob = {
       kind: "model",
       transcript: state.transcript,
       stage,
       fallback,
-      forbidCalls,
+      forbidCalls: forbidCalls ?? formatting,
+      isRepair: formatting || Boolean(state.pass.repairs) || undefined,
       doublings,
       squeeze,
       noSummary,

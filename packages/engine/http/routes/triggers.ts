@@ -44,6 +44,12 @@ export const triggerRoutes: Route[] = [
     async handle({ engine, context, origin, param }) {
       const body = new Uint8Array(await context.req.arrayBuffer());
       const answer = await receive(engine, param("trigger"), { body, headers: context.req.header(), origin });
+      // Slack shows a command's answer to the person who typed it, and takes any other status for a failure.
+      const isCommand =
+        own(engine.host.config.triggers, param("trigger"))?.source === "slack" &&
+        /^application\/x-www-form-urlencoded/i.test(context.req.header("content-type") ?? "");
+      // With no length, a streaming function URL can keep the sender waiting for a body.
+      if (isCommand && !("challenge" in answer)) return context.body(null, 200, { "content-length": "0" });
       return "challenge" in answer || answer.outcome === "filtered" ? context.json(answer) : answer;
     },
   }),

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { statement, statementCsv, statementRow, usageOf, usageView } from "../../billing/statements.ts";
+import { unexportedOf } from "../../billing/unexported.ts";
 import { type Route, route } from "../api/route.ts";
 
 const day = z.iso.date("Write a day as YYYY-MM-DD").optional();
@@ -10,7 +11,10 @@ export const usageRoutes: Route[] = [
     path: "/v1/usage",
     summary: "Get the tenant's totals and balance",
     result: usageView,
-    handle: ({ engine, caller }) => usageOf(engine.table, caller.tenant),
+    handle: async ({ engine: { table, host }, caller: { tenant } }) => ({
+      ...(await usageOf(table, tenant)),
+      unexported: host.config.billing?.stripe && (await unexportedOf(table, tenant)),
+    }),
   }),
   route({
     method: "GET",

@@ -1,5 +1,6 @@
 import { messageOf, StepwellError } from "../../../core/values/errors.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
+import { parseJson } from "../../../core/values/whole.ts";
 
 // Each direction of a socket is one text of JSON lines, cut into frames that read "NUMBER TEXT". API Gateway limits a
 // frame to 32 KB and hands frames to functions in any order; the numbers put them back in order.
@@ -59,7 +60,7 @@ export class FrameReader {
 
 function parseLine(line: string): unknown {
   try {
-    return JSON.parse(line);
+    return parseJson(line);
   } catch (error) {
     throw frameInvalid(`A line is not JSON (${messageOf(error)}).`);
   }

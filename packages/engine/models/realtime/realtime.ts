@@ -1,5 +1,4 @@
 import { EventEmitter, on, once } from "node:events";
-import { APIConnectionError, APIError } from "openai/core/error";
 import type {
   RealtimeClientEvent,
   RealtimeServerEvent,
@@ -7,8 +6,8 @@ import type {
 } from "openai/resources/realtime/realtime";
 import { WebSocket } from "ws";
 import { isObject, parseAnswer } from "../../../core/values/json.ts";
-import { reportedError } from "../wire/failures.ts";
-import type { Target } from "../wire/remote.ts";
+import type { Target } from "../wire/endpoint.ts";
+import { HostError, Unreachable } from "../wire/failures.ts";
 import { Mirror } from "./mirror.ts";
 
 const OPENING_MS = 10_000;
@@ -29,16 +28,16 @@ export class Realtime extends EventEmitter<{ event: [RealtimeServerEvent]; close
     let timer: NodeJS.Timeout | undefined;
     try {
       await new Promise<void>((resolve, reject) => {
-        const unreachable = (cause: Error): void => reject(new APIConnectionError({ cause }));
+        const unreachable = (cause: Error): void => reject(new Unreachable(cause));
         timer = setTimeout(unreachable, OPENING_MS, new Error("no answer in time"));
         socket.on("error", unreachable).on("close", (code) => unreachable(new Error(`closed with code ${code}`)));
         socket.on("unexpected-response", (_, { statusCode, statusMessage }) =>
-          reject(new APIError(statusCode, undefined, statusMessage, undefined)),
+          reject(new HostError(statusMessage, statusCode)),
         );
         socket.on("open", () => realtime.send({ type: "session.update", session }));
         realtime.on("event", (event) => {
           if (event.type === "session.updated") resolve();
-          if (event.type === "error") reject(reportedError(event.error));
+          if (event.type === "error") reject(new HostError(event.error));
         });
       });
       return realtime.removeAllListeners("event");

@@ -7,7 +7,7 @@ import type {
 import { type Part, textOf } from "../../../core/schema/messages.ts";
 import { isObject, type JsonObject, parseAnswer } from "../../../core/values/json.ts";
 import type { ModelReply, ModelRequest } from "../../host/model.ts";
-import { reportedError } from "../wire/failures.ts";
+import { HostError } from "../wire/failures.ts";
 import type { Realtime } from "./realtime.ts";
 
 /** The id of the events whose failure does not spoil a response, such as a cancel that came too late. */
@@ -38,7 +38,7 @@ function partOf(item: ConversationItem): Part | undefined {
 
 /** A response that was cut off is an answer as far as it got, and none of its calls runs. */
 function replyOf({ status, status_details: details, output = [], usage }: RealtimeResponse): ModelReply {
-  if (status === "failed") throw reportedError(details?.error ?? "The response failed");
+  if (status === "failed") throw new HostError(details?.error ?? "The response failed");
   const parts = output.flatMap((item) => partOf(item) ?? []);
   const text = textOf(parts);
   const isSpoken = output.some(
@@ -76,7 +76,7 @@ export async function respond(realtime: Realtime, request: ModelRequest): Promis
         if (event.type === "response.output_text.delta" || event.type === "response.output_audio_transcript.delta")
           onDelta?.({ kind: "text", text: event.delta });
         else if (event.type === "response.done") resolve(event.response);
-        else if (event.type === "error" && event.error.event_id !== HARMLESS) reject(reportedError(event.error));
+        else if (event.type === "error" && event.error.event_id !== HARMLESS) reject(new HostError(event.error));
       };
       const lose = (): void => reject(new Error("the connection closed"));
       if (!realtime.isOpen) return lose();

@@ -4,8 +4,8 @@ import { StepwellError } from "../../../core/values/errors.ts";
 import { own } from "../../../core/values/json.ts";
 import type { Host } from "../../host/host.ts";
 import { profileOf } from "../resolve.ts";
+import type { Target } from "../wire/endpoint.ts";
 import { readEndpoint } from "../wire/endpoint.ts";
-import type { Target } from "../wire/remote.ts";
 import type { Speech } from "./speech.ts";
 
 export const unsupported = (what: string, fix: string): StepwellError =>

@@ -1,7 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { callsOf, type Part, textOf } from "../../../core/schema/messages.ts";
+import { suggest } from "../../../core/schema/parse.ts";
 import { type Failure, failure, messageOf } from "../../../core/values/errors.ts";
 import type { Model, ModelOutcome, ModelReply, ModelRequest } from "../../host/model.ts";
+
+const FINISH_REASONS = ["stop", "tool-calls", "length", "refusal", "content-filter"];
 
 /** Holds any provider, a user's own included, to what `Model.call` promises. */
 export async function attempt(
@@ -24,6 +27,9 @@ export async function attempt(
       Promise.resolve(invoke(streams ? request : { ...request, onDelta: undefined })).then(resolve, reject);
     });
     if (!outcome.ok) return outcome;
+    const { finishReason } = outcome.reply;
+    if (!FINISH_REASONS.includes(finishReason))
+      throw new Error(`its finishReason is ${JSON.stringify(finishReason)}. ${suggest("", FINISH_REASONS)}`);
     const text = streams ? "" : textOf(outcome.reply.content);
     if (text) onDelta?.({ kind: "text", text });
     return { ok: true, reply: settleCalls(outcome.reply, request) };
@@ -60,11 +66,11 @@ export const newCallId = (): string => `call_${randomUUID().replaceAll("-", "").
 
 /** Hosts send empty and repeated call ids, and finish reasons that disagree with the calls. The calls decide. */
 function settleCalls(reply: ModelReply, request: ModelRequest): ModelReply {
-  const { content, finishReason, usage } = reply;
+  const { content, finishReason, malformed: _, ...rest } = reply;
   const others = content.filter(({ type }) => type !== "tool-call");
   const isWhole = finishReason === "stop" || finishReason === "tool-calls";
   if (!isWhole || others.length === content.length)
-    return { content: others, finishReason: isWhole ? "stop" : finishReason, ...(usage && { usage }) };
+    return { content: others, finishReason: isWhole ? "stop" : finishReason, ...rest };
 
   const used = new Set(request.messages.flatMap((message) => callsOf(message.content).map(({ id }) => id)));
   const malformed: [string, string][] = [];
@@ -80,6 +86,6 @@ function settleCalls(reply: ModelReply, request: ModelRequest): ModelReply {
     content: renamed,
     finishReason: "tool-calls",
     ...(malformed.length > 0 && { malformed: Object.fromEntries(malformed) }),
-    ...(usage && { usage }),
+    ...rest,
   };
 }

@@ -1,8 +1,9 @@
-import type { Part, ToolResult } from "../../../core/schema/messages.ts";
+import type { Message, Part, ToolResult } from "../../../core/schema/messages.ts";
 import { checkShape } from "../../../core/schema/parse.ts";
 import { messageOf } from "../../../core/values/errors.ts";
 import { asText, isObject, type JsonObject, own } from "../../../core/values/json.ts";
 import type { Usage } from "../../../core/values/usage.ts";
+import { parseJson } from "../../../core/values/whole.ts";
 import type { ModelReply } from "../../host/model.ts";
 import { newCallId } from "./attempt.ts";
 
@@ -55,7 +56,7 @@ export function addCall(
 
 function parseArguments(written: unknown): JsonObject | string {
   try {
-    const value: unknown = typeof written === "string" ? JSON.parse(written.trim() || "{}") : (written ?? {});
+    const value: unknown = typeof written === "string" ? parseJson(written.trim() || "{}") : (written ?? {});
     if (!isObject(value)) return "The arguments must be a JSON object";
     return checkShape(value)?.message ?? value;
   } catch (error) {
@@ -78,3 +79,9 @@ export function usageOf(counts: Counts): { usage?: Usage } {
   if (tokens("cacheWrite")) usage.cacheWriteTokens = tokens("cacheWrite");
   return { usage };
 }
+
+export const camelCase = (key: string): string => key.replace(/[_-](\w)/g, (_, letter: string) => letter.toUpperCase());
+
+/** The message that holds the images of a round's results. */
+export const isToolImages = ({ role, content }: Message): boolean =>
+  role === "tool" && content.some(({ type }) => type === "image");

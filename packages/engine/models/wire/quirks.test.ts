@@ -26,13 +26,14 @@ test.each([
 
 test.each([
   ["openai", ["stop", "seed", "frequency_penalty", "presence_penalty", "logit_bias"]],
-  ["anthropic", ["seed", "reasoning_effort"]],
+  ["anthropic", ["seed", "logit_bias"]],
+  ["google", ["top_k", "frequency_penalty"]],
   ["groq", ["logprobs", "logit_bias", "frequency_penalty", "presence_penalty"]],
   ["xai", ["stop", "frequency_penalty", "presence_penalty"]],
   ["cohere", ["parallel_tool_calls", "reasoning_effort", "user"]],
 ] as const)("%s is not sent %j", async (driver, names) => {
   const options = Object.fromEntries(names.map((name) => [name, 1]));
-  expect(await sent("google", { tools: [lookup] }, { options })).toMatchObject(options);
+  expect(await sent("openai-compatible", { tools: [lookup] }, { options })).toMatchObject(options);
   const body = await sent(driver, { tools: [lookup] }, { options });
   expect(names.filter((name) => name in body)).toEqual([]);
 });
@@ -60,15 +61,15 @@ test("a stream asks for usage, but not from Cohere or where includeUsage is off"
 
 test("calls are forbidden by tool_choice, or by withholding the tools where a host lacks it", async () => {
   const request = { tools: [lookup], forbidCalls: true };
-  for (const driver of ["openai", "anthropic"] as const)
+  for (const driver of ["openai", "groq"] as const)
     expect(await sent(driver, request)).toMatchObject({ tool_choice: "none", tools: [expect.anything()] });
   for (const driver of ["cohere", "openai-compatible"] as const)
     expect(Object.keys(await sent(driver, request))).toEqual(["model", "messages"]);
 });
 
 test("OpenAI stores nothing, and is always told whether a schema is strict", async () => {
-  const body = await sent("openai", { tools: [lookup], outputSchema });
-  expect(body).toMatchObject({ store: false, tools: [{ strict: false }], text: { format: { strict: true } } });
+  expect(await sent("openai", { tools: [lookup] })).toMatchObject({ store: false, tools: [{ strict: false }] });
+  expect((await sent("openai", { outputSchema })).text.format.strict).toBe(true);
   expect((await sent("openai", { outputSchema: { ...outputSchema, required: [] } })).text.format.strict).toBe(false);
 });
 
@@ -82,7 +83,7 @@ test("a schema goes in the one system message wherever the parameter may not wor
   expect(await placed("google", { outputSchema })).toEqual({ parameter: true, prompt: false });
   expect(await placed("openai-compatible", { outputSchema })).toEqual({ parameter: true, prompt: true });
   const promptOnly = { parameter: false, prompt: true };
-  expect(await placed("anthropic", { outputSchema })).toEqual(promptOnly);
+  expect(await placed("groq", { outputSchema, tools: [lookup] })).toEqual(promptOnly);
   expect(await placed("google", { outputSchema: { type: "array" } })).toEqual(promptOnly);
   expect(await placed("groq", { outputSchema }, { capabilities: { structuredOutput: false } })).toEqual(promptOnly);
 });

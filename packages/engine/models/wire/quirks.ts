@@ -10,11 +10,15 @@ export interface Quirks {
   baseURL?: string;
   /** The first that is set holds the API key. */
   keyVariables: string[];
-  api: "responses" | "chat";
+  api: "responses" | "chat" | "messages" | "converse";
   /** Under another name a host may ignore the cap, and bill for it. */
   outputCap: "max_output_tokens" | "max_completion_tokens" | "max_tokens";
   /** Where an output schema goes. "both" is for hosts that may ignore the parameter. */
   schema: "parameter" | "prompt" | "both";
+  /** The provider's own host takes the parameter beside tools. Others refuse the pair, or then never call a tool. */
+  schemaWithTools?: boolean;
+  /** It refuses a call in the history that has no thought signature. */
+  signsCalls?: boolean;
   /** Parameters that are left out, because the host refuses or ignores them. */
   omit: string[];
   /** Also left out, unless the profile says that the model does not reason. */
@@ -25,6 +29,8 @@ export interface Quirks {
 
 const PENALTIES = ["frequency_penalty", "presence_penalty"];
 
+const OPENAI_ONLY = ["seed", "logit_bias", "verbosity", "reasoning_summary", ...PENALTIES];
+
 export const QUIRKS: Record<Driver, Quirks> = {
   // Recent models refuse tools on Chat Completions.
   openai: {
@@ -33,15 +39,25 @@ export const QUIRKS: Record<Driver, Quirks> = {
     api: "responses",
     outputCap: "max_output_tokens",
     schema: "parameter",
+    schemaWithTools: true,
     omit: ["stop", "seed", "top_k", "logit_bias", ...PENALTIES],
   },
   anthropic: {
     baseURL: "https://api.anthropic.com/v1/",
     keyVariables: ["ANTHROPIC_API_KEY"],
-    api: "chat",
+    api: "messages",
+    outputCap: "max_tokens",
+    schema: "both",
+    schemaWithTools: true,
+    omit: OPENAI_ONLY,
+    maxTemperature: 1,
+  },
+  bedrock: {
+    keyVariables: [],
+    api: "converse",
     outputCap: "max_tokens",
     schema: "prompt",
-    omit: ["reasoning_effort", "seed"],
+    omit: ["top_k", "parallel_tool_calls", "tool_choice", ...OPENAI_ONLY],
     maxTemperature: 1,
   },
   google: {
@@ -50,7 +66,8 @@ export const QUIRKS: Record<Driver, Quirks> = {
     api: "chat",
     outputCap: "max_tokens",
     schema: "parameter",
-    omit: [],
+    signsCalls: true,
+    omit: ["top_k", "frequency_penalty", "logit_bias"],
   },
   xai: {
     baseURL: "https://api.x.ai/v1",

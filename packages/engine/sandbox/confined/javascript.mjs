@@ -25,7 +25,7 @@ const PRELUDE = `(print, input) => {
   function exact(key, value) {
     const what = lost(this[key], Array.isArray(this));
     if (what) throw { message: "The result holds " + what + (key && ' at "' + key + '"') + ", which JSON cannot hold", name: "TypeError" };
-    return value;
+    return typeof value === "bigint" ? String(value) : value;
   }
   return async (result) => stringify(await (await result).value, exact);
 }`;

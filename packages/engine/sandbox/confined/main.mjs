@@ -49,9 +49,4 @@ if (outcome.outOfMemory)
   fail("CODE_MEMORY_LIMIT", `The code needed more than ${memoryMb} MB. Raise code.memoryMb or use less.`);
 if (outcome.error !== undefined) fail("CODE_FAILED", outcome.error.slice(0, 4000));
 checkSize(Buffer.byteLength(outcome.json ?? ""));
-/** Python's integers have no greatest value. */
-const finite = (_, value) =>
-  typeof value === "number" && !Number.isFinite(value)
-    ? fail("CODE_FAILED", "The result holds a number too large for JSON. Give it as text.")
-    : value;
-finish({ ok: true, output: outcome.json === undefined ? stdout : JSON.parse(outcome.json, finite), stdout });
+finish({ ok: true, output: outcome.json === undefined ? stdout : JSON.parse(outcome.json), stdout });

@@ -31,20 +31,19 @@ def evaluate(code, scope):
 
 
 def exact_int(digits):
-    kept = repr(float(digits)).split("e")[0].replace(".", "")
-    if kept.rstrip("0") != digits.rstrip("0"):
-        raise ValueError(f"the integer {digits} would lose digits as JSON. Return it as text")
+    """A JavaScript number holds 53 bits, so a longer integer becomes text."""
+    return int(digits) if len(digits) < 18 and abs(int(digits)) < 2**53 else digits
 
 
 def distinct_keys(pairs):
     if len(dict(pairs)) < len(pairs):
         raise ValueError("two keys of a dict are the same text as JSON")
+    return dict(pairs)
 
 
 def exact_json(value):
-    text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
-    json.loads(text, parse_int=exact_int, object_pairs_hook=distinct_keys)
-    return text
+    exact = json.loads(json.dumps(value, allow_nan=False), parse_int=exact_int, object_pairs_hook=distinct_keys)
+    return json.dumps(exact, ensure_ascii=False, separators=(",", ":"))
 
 
 def outcome(code, variables, environment):

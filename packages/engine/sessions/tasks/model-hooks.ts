@@ -11,7 +11,7 @@ import type { ActiveAgent } from "./active-agent.ts";
 /** `response` is set when a hook gave or changed the reply, and `free` when no model did any work. */
 export type Hooked = { outcome: ModelOutcome; response?: LlmResponse; free?: boolean };
 
-const NO_USAGE = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
+const NO_USAGE = { usage: { inputTokens: 0, outputTokens: 0, totalTokens: 0 } };
 
 const FINISH_REASONS = { stop: "STOP", "tool-calls": "STOP", length: "MAX_TOKENS" };
 
@@ -25,12 +25,13 @@ export const responseOf = ({
   usageMetadata: usage && usageMetadataOf(usage),
 });
 
-function outcomeOf(given: LlmResponse, usage: ModelReply["usage"]): ModelOutcome {
+function outcomeOf(given: LlmResponse, { usage, omitted, unconstrained }: Partial<ModelReply>): ModelOutcome {
   const response = checkDraft(given);
   if (response.errorCode)
     return { ok: false, error: failure(response.errorCode, response.errorMessage ?? "A hook ended the call.") };
   const content = fromParts(response.content?.parts);
-  return { ok: true, reply: { content, finishReason: callsOf(content).length ? "tool-calls" : "stop", usage } };
+  const finishReason = callsOf(content).length ? "tool-calls" : "stop";
+  return { ok: true, reply: { content, finishReason, usage, omitted, unconstrained } };
 }
 
 function llmRequestOf({ model }: Model, { messages, tools = [], maxOutputTokens }: ModelRequest): LlmRequest {
@@ -120,7 +121,7 @@ async function callHooked(
   }
   const response = await afterModel(active, structuredClone(responseOf(outcome.reply)));
   const same = JSON.stringify(response) === JSON.stringify(responseOf(outcome.reply));
-  return same ? { outcome } : { outcome: outcomeOf(response, outcome.reply.usage), response };
+  return same ? { outcome } : { outcome: outcomeOf(response, outcome.reply), response };
 }
 
 const MODEL_HOOKS = ["beforeModelCallback", "afterModelCallback", "onModelErrorCallback", "onEventCallback"] as const;

@@ -79,7 +79,8 @@ export class MCPToolset extends BaseToolset {
   async getTools(context?: Context): Promise<Tool[]> {
     const { connectionTools, safeName } = await import("../../../engine/tools/mcp.ts");
     const found = await connectionTools(this.#host, { ref: this.#ref }, "");
-    return found.flatMap(({ serverName, hostName: _, ...rest }) => {
+    return found.flatMap(({ hostName: _, ...rest }) => {
+      const { serverName } = rest;
       const tool = { ...rest, name: safeName(this.#prefix + serverName) };
       const isListed = Array.isArray(this.toolFilter) && this.toolFilter.includes(serverName);
       return isListed || this.isToolSelected(tool, context) ? tool : [];

@@ -1,9 +1,10 @@
 import type { Response, ResponseOutputItem, ResponseStreamEvent } from "openai/resources/responses/responses";
 import { byteLength } from "../../../core/values/json.ts";
 import type { Delta, ModelReply, ModelRequest } from "../../host/model.ts";
-import { reportedError } from "./failures.ts";
-import { addCall, usageOf, withOpaque } from "./parts.ts";
-import { replyCounter } from "./reply-size.ts";
+import { HostError, Unreadable } from "../wire/failures.ts";
+import { addCall, usageOf, withOpaque } from "../wire/parts.ts";
+import { finishOf } from "../wire/reading.ts";
+import { replyCounter } from "../wire/reply-size.ts";
 
 export async function readResponse(
   answer: unknown,
@@ -11,15 +12,14 @@ export async function readResponse(
   onDelta: ModelRequest["onDelta"],
 ): Promise<ModelReply> {
   const response = onDelta ? await follow(answer as AsyncIterable<ResponseStreamEvent>, onDelta) : (answer as Response);
-  const { error, status, output, usage, incomplete_details } = response;
-  if (error) throw reportedError(error);
+  const { error, status, output, usage, incomplete_details } = response ?? {};
+  if (error) throw new HostError(error);
   if (!Array.isArray(output) || !["completed", "incomplete"].includes(status ?? "completed"))
-    throw new Error(status ? `its status is ${status}` : "it is not a Responses API answer");
-  const cutBy = incomplete_details?.reason === "content_filter" ? "content-filter" : "length";
+    throw new Unreadable(status ? `its status is ${status}` : "it is not a Responses API answer", response);
   const cache: { cached_tokens?: number; cache_write_tokens?: number } | undefined = usage?.input_tokens_details;
   const reply: ModelReply = {
     content: [],
-    finishReason: status === "incomplete" ? cutBy : "stop",
+    finishReason: status === "incomplete" ? finishOf(incomplete_details?.reason ?? "length", output) : "stop",
     ...usageOf({
       input: usage?.input_tokens,
       output: usage?.output_tokens,
@@ -30,6 +30,7 @@ export async function readResponse(
     }),
   };
   for (const item of output) addItem(reply, item, provider);
+  if (output.length && !reply.content.length) throw new Unreadable("it holds nothing that is known", output);
   return reply;
 }
 
@@ -37,14 +38,18 @@ async function follow(events: AsyncIterable<ResponseStreamEvent>, onDelta: (delt
   // An item is whole, its encrypted reasoning included, only in its `done` event.
   const done: ResponseOutputItem[] = [];
   let final: Response | undefined;
+  const commentary = new Set<number>();
   // Each text comes twice: in pieces, and then whole.
   const [countPieces, countItems] = [replyCounter(), replyCounter()];
   for await (const event of events) {
     if ("delta" in event) countPieces(byteLength(event.delta));
     switch (event.type) {
+      case "response.output_item.added":
+        if (event.item.type === "message" && event.item.phase === "commentary") commentary.add(event.output_index);
+        break;
       case "response.output_text.delta":
       case "response.refusal.delta":
-        onDelta({ kind: "text", text: event.delta });
+        onDelta({ kind: commentary.has(event.output_index) ? "reasoning" : "text", text: event.delta });
         break;
       case "response.reasoning_summary_text.delta":
       case "response.reasoning_text.delta":
@@ -60,7 +65,7 @@ async function follow(events: AsyncIterable<ResponseStreamEvent>, onDelta: (delt
         final = event.response;
         break;
       case "error":
-        throw reportedError(event);
+        throw new HostError(event);
     }
   }
   // A host can close a stream early, and with no error.
@@ -78,7 +83,8 @@ function addItem(reply: ModelReply, item: ResponseOutputItem, provider: string):
     const { id, status, phase, content } = item;
     if (content.some(({ type }) => type === "refusal")) reply.finishReason = "refusal";
     const text = content.map((part) => (part.type === "refusal" ? part.refusal : part.text)).join("");
-    reply.content.push(withOpaque({ type: "text", text }, provider, { id, status, phase }));
+    const type = phase === "commentary" ? "reasoning" : "text";
+    reply.content.push(withOpaque({ type, text }, provider, { id, status, phase }));
   } else if (item.type === "function_call") {
     const { type: _, call_id: id, name, arguments: written, ...opaque } = item;
     addCall(reply, { id, name, arguments: written }, provider, opaque);

@@ -1,9 +1,9 @@
 import { type Message, type Part, textOf } from "../../../core/schema/messages.ts";
 import { isObject, type Json, type JsonObject } from "../../../core/values/json.ts";
 import type { ModelRequest } from "../../host/model.ts";
-import { fileName, mediaUrl, opaqueOf, readable, resultText } from "./parts.ts";
-import type { Target } from "./remote.ts";
-import { allowsStrict } from "./strict.ts";
+import type { Target } from "../wire/endpoint.ts";
+import { fileName, mediaUrl, opaqueOf, readable, resultText } from "../wire/parts.ts";
+import { allowsStrict } from "../wire/strict.ts";
 
 export function responsesBody({ endpoint, model, parameters }: Target, request: ModelRequest): JsonObject {
   const { reasoning_effort: effort, reasoning_summary: summary, verbosity, ...rest } = parameters;
@@ -18,6 +18,9 @@ export function responsesBody({ endpoint, model, parameters }: Target, request: 
     reasoning: extend(rest.reasoning, { effort, summary }),
     text: extend(rest.text, { verbosity, format }),
   };
+  // llama.cpp ignores `text.format`, and obeys the parameter of Chat Completions.
+  if (schema && request.isRepair && !endpoint.isOwn)
+    body.response_format = { type: "json_schema", json_schema: { name: "output", schema } };
   if (tools?.length) {
     // Left unset, `strict` is tried, and optional arguments become required.
     body.tools = tools.map(({ name, description, inputSchema }) => ({
@@ -64,20 +67,23 @@ function userPart(part: Part): JsonObject[] {
  * The API ties an item's id to the reasoning before it, so ids go back only when that reasoning does.
  */
 function assistantItems(content: Part[], provider: string): JsonObject[] {
-  const thoughts = content.filter(({ type }) => type === "reasoning").map((part) => opaqueOf(part, provider));
+  const isCommentary = (part: Part): boolean => opaqueOf(part, provider).phase === "commentary";
+  const thoughts = content.filter((part) => part.type === "reasoning" && !isCommentary(part));
   const isReplayable =
-    thoughts.length > 0 && thoughts.every((item) => item.encrypted_content) && content.at(-1)?.type !== "reasoning";
+    thoughts.length > 0 &&
+    thoughts.every((part) => opaqueOf(part, provider).encrypted_content) &&
+    content.at(-1) !== thoughts.at(-1);
   return content.flatMap((part): JsonObject[] => {
     const { id, ...opaque } = opaqueOf(part, provider);
     const native = isReplayable ? { ...opaque, id } : opaque;
-    if (part.type === "reasoning") return isReplayable ? [{ summary: [], ...native, type: "reasoning" }] : [];
+    if (thoughts.includes(part)) return isReplayable ? [{ summary: [], ...native, type: "reasoning" }] : [];
     if (part.type === "tool-call") {
       const { id: call_id, name, input } = part.call;
       return [{ ...native, type: "function_call", call_id, name, arguments: JSON.stringify(input) }];
     }
-    const text = readable(part);
+    const text = part.type === "reasoning" ? part.text : readable(part);
     if (!text) return [];
-    if (!isReplayable || !id) return [{ role: "assistant", content: text, phase: opaque.phase }];
+    if (!isReplayable || !id) return [{ type: "message", role: "assistant", content: text, phase: opaque.phase }];
     return [
       { ...native, type: "message", role: "assistant", content: [{ type: "output_text", text, annotations: [] }] },
     ];

@@ -1,14 +1,14 @@
-import { once } from "node:events";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
+import decompressResponse from "decompress-response";
 import { createParser } from "eventsource-parser";
-import { APIConnectionError, APIError } from "openai/core/error";
 import type { JsonObject } from "../../../core/values/json.ts";
 import { isObject, parseAnswer } from "../../../core/values/json.ts";
 import { USER_AGENT } from "../../host/egress.ts";
-import type { Endpoint } from "./endpoint.ts";
-import { reportedError } from "./failures.ts";
-import { MAX_REPLY_BYTES, replyTooLarge } from "./reply-size.ts";
+import type { Endpoint } from "../wire/endpoint.ts";
+import { HostError, Unreachable, Unreadable } from "../wire/failures.ts";
+import { parseReply, textIn } from "../wire/reading.ts";
+import { MAX_REPLY_BYTES, replyTooLarge } from "../wire/reply-size.ts";
 
 /*
  * Posts JSON to a model's host, on node:http. The `openai` SDK's own client was measured beside this, even with a
@@ -31,27 +31,8 @@ function open(
   return new Promise((resolve, reject) => {
     const request = (url.protocol === "https:" ? https : http).request(url, { method: "POST", headers }, resolve);
     signal?.addEventListener("abort", () => request.destroy(new Error("The request was aborted.")));
-    request.on("error", (cause) => reject(new APIConnectionError({ cause }))).end(body);
+    request.on("error", (cause) => reject(new Unreachable(cause))).end(body);
   });
-}
-
-async function textIn(response: IncomingMessage): Promise<string> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  response.on("data", (chunk: Buffer) => {
-    chunks.push(chunk);
-    bytes += chunk.length;
-    if (bytes > MAX_REPLY_BYTES) response.destroy(replyTooLarge());
-  });
-  await once(response, "end");
-  return Buffer.concat(chunks).toString();
-}
-
-/** Gemini wraps an error's body in a list, and other hosts put its fields at the top. */
-function refusalOf({ statusCode, headers }: IncomingMessage, text: string): APIError {
-  const [body] = [parseAnswer(text)].flat();
-  const error = (isObject(body) && body.error) || body;
-  return new APIError(statusCode, error ?? undefined, text, new Headers(headers as Record<string, string>));
 }
 
 async function* eventsIn(response: IncomingMessage): AsyncGenerator<unknown> {
@@ -64,16 +45,21 @@ async function* eventsIn(response: IncomingMessage): AsyncGenerator<unknown> {
     },
   });
   let isDone = false;
+  let start: string | undefined = "";
   for await (const text of response.setEncoding("utf8")) {
+    if (start !== undefined && start.length < 1000) start += text;
     parser.feed(text);
     for (const data of events.splice(0)) {
       // The rest is read all the same, so that the connection can be used again.
       isDone ||= data.startsWith("[DONE]");
-      const event = isDone ? undefined : JSON.parse(data);
-      if (event?.error) throw reportedError(event.error);
+      start = undefined;
+      const event = isDone ? undefined : parseReply(data);
+      if (isObject(event) && event.error) throw new HostError(event);
       if (event) yield event;
     }
   }
+  if (start !== undefined)
+    throw new Unreadable("it sent no event; if it cannot stream, set capabilities.streaming to false", start);
 }
 
 /** Gives the answer's JSON, or that of each of its events if the body asks for a stream. */
@@ -83,7 +69,10 @@ export async function post(
   body: JsonObject,
   signal?: AbortSignal,
 ): Promise<unknown> {
-  const response = await open(destination, path, JSON.stringify(body), signal);
-  if ((response.statusCode ?? 0) >= 300) throw refusalOf(response, await textIn(response));
-  return body.stream ? eventsIn(response) : JSON.parse(await textIn(response));
+  const response = decompressResponse(await open(destination, path, JSON.stringify(body), signal));
+  const { statusCode = 0, headers } = response;
+  if (statusCode < 300 && body.stream) return eventsIn(response);
+  const text = await textIn(response);
+  if (statusCode < 300) return parseReply(text);
+  throw new HostError(parseAnswer(text) ?? text, statusCode, (name) => headers[name]?.toString());
 }

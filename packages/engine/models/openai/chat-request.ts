@@ -1,15 +1,15 @@
 import { type Message, type Part, textOf } from "../../../core/schema/messages.ts";
 import type { JsonObject } from "../../../core/values/json.ts";
 import type { ModelRequest } from "../../host/model.ts";
-import { fileName, mediaUrl, opaqueOf, readable, resultText } from "./parts.ts";
-import type { Target } from "./remote.ts";
-import { allowsStrict } from "./strict.ts";
+import type { Endpoint, Target } from "../wire/endpoint.ts";
+import { fileName, mediaUrl, opaqueOf, readable, resultText } from "../wire/parts.ts";
+import { allowsStrict } from "../wire/strict.ts";
 
 export function chatBody({ endpoint, model, parameters }: Target, request: ModelRequest): JsonObject {
   const { omit } = endpoint.quirks;
   const { reasoning_summary: _, parallel_tool_calls, ...rest } = parameters;
   const { tools, forbidCalls, outputSchema: schema } = request;
-  const messages = request.messages.flatMap((message) => chatMessages(message, endpoint.provider));
+  const messages = request.messages.flatMap((message) => chatMessages(message, endpoint));
   const body: JsonObject = { ...rest, model, messages };
   // Where tool_choice means nothing, only withholding the tools stops calls.
   if (tools?.length && !(forbidCalls && omit.includes("tool_choice"))) {
@@ -32,14 +32,14 @@ export function chatBody({ endpoint, model, parameters }: Target, request: Model
   return body;
 }
 
-function chatMessages({ role, content }: Message, provider: string): JsonObject[] {
+function chatMessages({ role, content }: Message, endpoint: Endpoint): JsonObject[] {
   if (role === "system") return [{ role, content: textOf(content) }];
   const results = content.flatMap((part) =>
     part.type === "tool-result"
       ? { role: "tool", tool_call_id: part.result.callId, content: resultText(part.result) }
       : [],
   );
-  if (role === "assistant") return [assistantMessage(content, provider), ...results];
+  if (role === "assistant") return [assistantMessage(content, endpoint), ...results];
   const parts = content.flatMap(userPart);
   if (!parts.length) return results;
   // Plain text is the one form of content that every host takes.
@@ -55,14 +55,19 @@ function userPart(part: Part): JsonObject[] {
   return [{ type: "file", file: { filename: fileName(part), file_data: mediaUrl(part) } }];
 }
 
-function assistantMessage(content: Part[], provider: string): JsonObject {
+/** What Gemini documents for a call that another model has made. */
+const UNSIGNED = { google: { thought_signature: "skip_thought_signature_validator" } };
+
+function assistantMessage(content: Part[], { provider, quirks }: Endpoint): JsonObject {
+  let thought = "";
   const message: JsonObject = { role: "assistant" };
   const calls: JsonObject[] = [];
   for (const part of content) {
     if (part.type === "reasoning") {
       // By name, since a manifest can write these too. Groq refuses its own `reasoning` field when it comes back.
-      const { textField, reasoning_details, extra_content } = opaqueOf(part, provider);
-      Object.assign(message, { reasoning_details, extra_content });
+      const { textField, reasoning_details, thinking_blocks, extra_content, tags } = opaqueOf(part, provider);
+      if (Array.isArray(tags)) thought = `${tags[0]}${part.text}${tags[1]}`;
+      else Object.assign(message, { reasoning_details, thinking_blocks, extra_content });
       if (textField === "reasoning_content") message.reasoning_content = part.text;
     } else if (part.type === "tool-call") {
       const { id, name, input } = part.call;
@@ -71,5 +76,8 @@ function assistantMessage(content: Part[], provider: string): JsonObject {
     }
   }
   const text = textOf(content);
-  return calls.length ? { ...message, content: text || null, tool_calls: calls } : { ...message, content: text };
+  if (!calls[0]) return { ...message, content: text };
+  if (quirks.signsCalls) calls[0].extra_content ??= UNSIGNED;
+  // A model that thinks in tags needs that thinking to go on from its calls.
+  return { ...message, content: thought + text || null, tool_calls: calls };
 }
