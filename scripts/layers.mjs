@@ -15,6 +15,7 @@ const LAYERS = [
   "core/steps/prompt",
   "core/steps",
   "core/reducer",
+  "engine/net",
   "engine/host",
   "engine/store",
   "engine/sessions/store",

@@ -3,7 +3,7 @@ import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { machineDefinition } from "../../packages/engine/host/machine.ts";
-import { all, fixtureGraph, functionOf } from "./stand-ins/graph.ts";
+import { all, fixtureGraph, functionOf, graphOf } from "./stand-ins/graph.ts";
 import { permits, statementsOf } from "./stand-ins/iam.ts";
 import { CACHE, ROOT } from "./stand-ins/tools.ts";
 
@@ -111,6 +111,23 @@ describe("the roles", () => {
     expect(whoMay("lambda:InvokeFunction", live.arn)).toEqual(["live", "gate"]);
     expect(whoMay("ssm:GetParameter", parameter("production/master-key"))).toEqual([]);
     expect(whoMay("lambda:InvokeFunction", code.arn)).toEqual(["step"]);
+  });
+
+  it("let steps call the Bedrock models that the project names, and no others", async () => {
+    const granted = await graphOf(join(ROOT, "test/fixtures/bedrock/stepwell.config.yaml"));
+    const may = (name: string, resource: string) =>
+      permits(statementsOf(granted, functionOf(granted, name).inputs.role), {
+        action: "bedrock:InvokeModel",
+        resource,
+      });
+    const named = [
+      "arn:aws:bedrock:eu-west-1:123456789012:inference-profile/eu.anthropic.claude-sonnet-4-5-v1:0",
+      "arn:aws:bedrock:eu-central-1::foundation-model/anthropic.claude-sonnet-4-5-v1:0",
+      "arn:aws:bedrock:us-east-1::foundation-model/amazon.nova-lite-v1:0",
+    ];
+    expect(named.filter((resource) => may("Step", resource))).toEqual(named);
+    expect(may("Step", "arn:aws:bedrock:us-east-1::foundation-model/amazon.nova-pro-v1:0")).toBe(false);
+    expect(may("Api", named[2])).toBe(false);
   });
 
   it("leave the code function with no permission and no variable", () => {

@@ -17,6 +17,7 @@ import { subRuns } from "./sub-runs.ts";
 import { tenants } from "./tenants.ts";
 import { policy, toolApprovals, toolLoop } from "./tools.ts";
 import { triggers } from "./triggers.ts";
+import { wholeValues } from "./whole.ts";
 
 /** Each takes a function that starts a back end, and calls it once. */
 export const SUITES = {
@@ -40,6 +41,7 @@ export const SUITES = {
   doubts,
   repeats,
   mistakes,
+  wholeValues,
   callbacks,
   triggers,
   tenants,

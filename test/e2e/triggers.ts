@@ -104,7 +104,7 @@ export const triggers = suite("triggers", (t) => {
     const challenge = await slack("mention", JSON.stringify({ type: "url_verification", challenge: "abc" }));
     expect(challenge).toMatchObject({ status: 200, body: { challenge: "abc" } });
     const command = await slack("command", "command=%2Flabel&text=a+b%26c&trigger_id=1", FORM);
-    expect([command.status, command.body, command.headers.get("content-length")]).toEqual([200, undefined, "0"]);
+    expect([command.status, command.body, command.headers.get("content-length")]).toEqual([200, "", "0"]);
     expect(await outputOf({ body: (await log("command"))[0] })).toBe("echo(Label a b&c)");
     const mention = (id: string, ts: string) =>
       slack("mention", JSON.stringify({ event_id: id, event: { channel: "C1", ts, text: `at ${ts}` } }));
@@ -115,16 +115,16 @@ export const triggers = suite("triggers", (t) => {
 
   it("holds a delivery until its tenant exists, and then keeps its run suspended until there is credit", async () => {
     const [body, now] = [JSON.stringify({ title: "Later" }), seconds()];
-    const send = () =>
+    const send = (prefix = "webhook") =>
       deliver("unfunded", body, {
-        "webhook-id": "msg_1",
-        "webhook-timestamp": `${now}`,
-        "webhook-signature": new Webhook(SECRETS.STANDARD_SECRET).sign("msg_1", new Date(now * 1000), body),
+        [`${prefix}-id`]: "msg_1",
+        [`${prefix}-timestamp`]: `${now}`,
+        [`${prefix}-signature`]: new Webhook(SECRETS.STANDARD_SECRET).sign("msg_1", new Date(now * 1000), body),
       });
     const problem = async () =>
       (await t.admin.get("/v1/triggers")).triggers.find(({ name }: any) => name === "unfunded")?.problem;
     const { status, body: answer } = await send();
-    expect([status, answer.outcome, (await send()).body.runId]).toEqual([202, "held", answer.runId]);
+    expect([status, answer.outcome, (await send("svix")).body.runId]).toEqual([202, "held", answer.runId]);
     expect(await problem()).toContain("unfunded, does not exist");
 
     const api = await t.admin.newTenant({ id: "unfunded", creditMicroUsd: 0 });

@@ -1,10 +1,10 @@
 import { type Part, textOf } from "../../packages/core/schema/messages.ts";
 import type { Json } from "../../packages/core/values/json.ts";
 import type { Config } from "../../packages/engine/host/config.ts";
-import type { Sent } from "../../packages/engine/host/egress.ts";
 import type { ModelProvider, ModelReply, ModelRequest } from "../../packages/engine/host/model.ts";
 import type { Egress, Sandbox } from "../../packages/engine/host/ports.ts";
 import type { Tool } from "../../packages/engine/host/tool.ts";
+import type { Sent } from "../../packages/engine/net/egress.ts";
 import type { FunctionContext } from "../../packages/engine/tasks/function.ts";
 import type { Fault } from "./faults.ts";
 import type { Process } from "./process.ts";
@@ -49,7 +49,10 @@ function insistedIn(messages: ModelRequest["messages"]): Part[] {
 }
 
 /** A function of the request alone, so any difference in what the model is shown ends up in the run's output. */
-function replyTo({ messages, tools = [], outputSchema }: ModelRequest): ModelReply {
+function replyTo({ messages, tools = [], outputSchema: schema, forbidCalls }: ModelRequest): ModelReply {
+  // Like most hosts, it can be held to a schema only while it may call no tool.
+  const unconstrained = Boolean(schema && tools.length && !forbidCalls);
+  const outputSchema = unconstrained ? undefined : schema;
   const place = textOf(messages.find(({ role }) => role === "user")?.content ?? []).split(" ")[0] ?? "";
   const round = messages.filter(({ role }) => role === "assistant").length;
   const shown = messages.map(({ content }) => content);
@@ -58,12 +61,15 @@ function replyTo({ messages, tools = [], outputSchema }: ModelRequest): ModelRep
   const insisted = insistedIn(messages);
   if (insisted.length) return { content: [{ type: "text", text }, ...insisted], finishReason: "stop", usage: USAGE };
   if (luck % 60 === 0) return { content: [{ type: "text", text: "No." }], finishReason: "refusal", usage: USAGE };
-  const wanted = tools.length && round < (hash(place) % 8 ? 1 : 2) ? [1, 1, 1, 1, 2, 2, 3][(luck >>> 8) % 7] : 0;
+  const wanted =
+    tools.length && !(schema && forbidCalls) && round < (hash(place) % 8 ? 1 : 2)
+      ? [1, 1, 1, 1, 2, 2, 3][(luck >>> 8) % 7]
+      : 0;
   const calls = Array.from({ length: wanted ?? 0 }, (_, index): Part => {
     const id = `${place}/${round}${index}`;
     return { type: "tool-call", call: { id, name: tools[hash(id) % tools.length]?.name ?? "", input: { trail: id } } };
   });
-  return { content: [{ type: "text", text }, ...calls], finishReason: "stop", usage: USAGE };
+  return { content: [{ type: "text", text }, ...calls], finishReason: "stop", usage: USAGE, unconstrained };
 }
 
 /** An agent in a conversation mostly calls a tool or two, and then answers. */

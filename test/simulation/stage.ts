@@ -3,12 +3,12 @@ import { type Message, type Part, textOf } from "../../packages/core/schema/mess
 import type { Failure } from "../../packages/core/values/errors.ts";
 import type { JsonObject } from "../../packages/core/values/json.ts";
 import type { Config } from "../../packages/engine/host/config.ts";
-import type { Outgoing } from "../../packages/engine/host/egress.ts";
 import type { Host } from "../../packages/engine/host/host.ts";
 import type { ModelProvider } from "../../packages/engine/host/model.ts";
 import type { Tool, ToolContext } from "../../packages/engine/host/tool.ts";
 import type { AppOptions } from "../../packages/engine/http/api/route.ts";
 import { createApp } from "../../packages/engine/http/app.ts";
+import type { Outgoing } from "../../packages/engine/net/egress.ts";
 import type { Fault, Site } from "./faults.ts";
 import { USAGE } from "./outside.ts";
 import { Process } from "./process.ts";

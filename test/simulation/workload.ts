@@ -111,7 +111,8 @@ class Author {
     }
     const tools = kind === "act" && times <= 2 ? [...new Set([random.pick(TOOLS), random.pick(TOOLS)])] : undefined;
     const loop = random.chance(0.04) ? { maxIterations: 2, successScore: 30 } : undefined;
-    return { id, type: "prompt", prompt: text, tools, loop };
+    const outputSchema = tools && !loop && random.chance(0.1) ? { type: "object" } : undefined;
+    return { id, type: "prompt", prompt: text, tools, loop, outputSchema };
   }
 }
 

@@ -46,6 +46,7 @@ export async function startMcp({
   async function withSessions(request: Request): Promise<Response> {
     const known = open.get(request.headers.get("mcp-session-id") ?? "");
     if (known) return known.handleRequest(request);
+    if (request.headers.has("mcp-session-id")) return new Response("Session not found", { status: 404 });
     const transport = new WebStandardStreamableHTTPServerTransport({
       sessionIdGenerator: randomUUID,
       onsessioninitialized: (id) => void open.set(id, transport),
@@ -86,6 +87,7 @@ export async function startMcp({
     ...seen,
     events,
     openSessions: () => open.size,
+    forgetSessions: () => open.clear(),
     dropConnections: () => server.on("connection", (socket) => socket.destroy()).closeAllConnections(),
     stop: () => void server.close().closeAllConnections(),
   };

@@ -30,7 +30,7 @@ export async function modelBench() {
     return model.call({ messages: [say("user", "hi")], signal: new AbortController().signal, ...request });
   }
 
-  const answerWith = (status: number, type: string, body: string): void => {
+  const answerWith = (status: number, type: string, body: string | Buffer): void => {
     server.rule = (_, response) => void response.writeHead(status, { "content-type": type }).end(body);
   };
 

@@ -4,6 +4,8 @@ import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 
 export interface Call {
+  /** With its query. */
+  path: string;
   body: any;
   headers: http.IncomingHttpHeaders;
   /** The text of the last user message. */
@@ -55,7 +57,7 @@ export async function startModel(rule: Rule = echoRule): Promise<LoopbackModel> 
     const closed = new Promise((resolve) => response.once("close", resolve));
     const body = await json(request).catch(() => undefined);
     if (body === undefined) return void response.destroy();
-    const call = { body, headers: request.headers, closed, ...lastTurn(body) };
+    const call = { path: request.url!, body, headers: request.headers, closed, ...lastTurn(body) };
     const serial = model.calls.push(call);
     const reply = await model.rule(call, response);
     if (reply) await answer(call, serial, reply, response);

@@ -44,7 +44,7 @@ export async function startWeb(): Promise<Web> {
     web.requests.push(received);
     const { status = 200, headers, body = { ok: true }, drop } = (await web.rule(received)) ?? {};
     if (drop) return void response.destroy();
-    const isText = typeof body === "string";
+    const isText = typeof body === "string" || Buffer.isBuffer(body);
     response.writeHead(status, { "content-type": isText ? "text/plain" : "application/json", ...headers });
     response.end(isText ? body : JSON.stringify(body));
   });

@@ -5,7 +5,7 @@ import type { Callback } from "../../core/schema/request.ts";
 import type { Issue } from "../../core/values/errors.ts";
 import { matchesPattern } from "../../core/values/paths.ts";
 import type { Config } from "../host/config.ts";
-import { checkDestination } from "../host/egress.ts";
+import { checkDestination } from "../net/egress.ts";
 
 /** A pattern that matches no type would be accepted, and then never be heard of again. */
 export const callbackIssues = (callback: Callback | undefined, base: Issue["path"]): Issue[] =>

@@ -1,6 +1,6 @@
 import type { Json, JsonObject } from "../../core/values/json.ts";
+import type { Outgoing, Sent } from "../net/egress.ts";
 import type { InQueue } from "./capacity.ts";
-import type { Outgoing, Sent } from "./egress.ts";
 import type { Invocation } from "./machine.ts";
 
 export interface Key {

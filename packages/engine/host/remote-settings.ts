@@ -1,6 +1,6 @@
 import { StepwellError } from "../../core/values/errors.ts";
+import { secretsInHeader } from "../net/redact.ts";
 import { type Env, readSetting, type Setting } from "./config.ts";
-import { secretsInHeader } from "./redact.ts";
 
 /** The error never shows the value, which may hold a secret. */
 export function readUrl(setting: Setting, env: Env, owner: string): URL {

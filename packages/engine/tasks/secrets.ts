@@ -1,8 +1,8 @@
 import type { Outcome } from "../../core/record/inputs.ts";
 import { isObject, own } from "../../core/values/json.ts";
 import type { Host } from "../host/host.ts";
-import { formsOf, namesCredential, replaceForms, secretsInHeader } from "../host/redact.ts";
 import { QUIRKS } from "../models/wire/quirks.ts";
+import { formsOf, namesCredential, replaceForms, secretsInHeader } from "../net/redact.ts";
 
 /** These are looked for in everything that a task gives, so a short stand-in such as "ollama" must not count. */
 const SHORTEST_SECRET = 12;

@@ -3,7 +3,7 @@ import Stripe from "stripe";
 import { messageOf } from "../../core/values/errors.ts";
 import type { Config, Env } from "../host/config.ts";
 import { readSetting } from "../host/config.ts";
-import { redact } from "../host/redact.ts";
+import { redact } from "../net/redact.ts";
 
 /** What came of one try. After "unknown", Stripe may have counted the event. */
 export type Sending = { outcome: "taken" } | { outcome: "not yet" | "unknown" | "never"; problem: string };

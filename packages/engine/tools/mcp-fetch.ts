@@ -1,6 +1,6 @@
 import { LIMITS } from "../../core/values/limits.ts";
 import type { ConnectionConfig } from "../host/config.ts";
-import { secretsInHeader } from "../host/redact.ts";
+import { secretsInHeader } from "../net/redact.ts";
 import { withAnswerRewritten, withBareDigits } from "./mcp-answers.ts";
 
 /** A result may come twice over: as structured content, and as its text. */

@@ -3,8 +3,8 @@ import { checkShape } from "../../core/schema/parse.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { isObject, type Json, type JsonObject } from "../../core/values/json.ts";
 import { parseJson } from "../../core/values/whole.ts";
-import { decodeText } from "../host/charset.ts";
 import type { TriggerConfig } from "../host/config.ts";
+import { decodeText } from "../net/charset.ts";
 
 export type Source = TriggerConfig["source"];
 /** Looks a header up by its lower-case name. */

@@ -89,7 +89,7 @@ function review(at: PromptAt, state: PromptState, result: ModelResult, stage: St
   // Only without tools can this host be held to the schema, so asking that way is not yet a repair.
   if (flaw.note && result.unconstrained && !pass.formatting) {
     pass.formatting = true;
-    write(at, state, { kind: "note", text: flaw.note });
+    if (!stage) write(at, state, { kind: "note", text: flaw.note });
     return retry(at, "output-schema", 1);
   }
   if ((pass.repairs ?? 0) >= (at.node.policies.outputRepair?.maxAttempts ?? 1)) return failed(flaw.error);

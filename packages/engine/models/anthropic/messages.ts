@@ -23,7 +23,7 @@ function connect({ baseURL, apiKey, headers }: Endpoint): Anthropic {
     // With no key, the SDK would look for credentials of its own, and send them to whatever address this is.
     apiKey: apiKey ?? "none",
     authToken: null,
-    defaultHeaders: { ...(!apiKey && { "x-api-key": null }), ...headers },
+    defaultHeaders: { ...(!apiKey && { authorization: null }), ...headers },
     fetchOptions: { redirect: "manual" },
     // The run has the retries and the deadline.
     maxRetries: 0,

@@ -4,7 +4,7 @@ import decompressResponse from "decompress-response";
 import { createParser } from "eventsource-parser";
 import type { JsonObject } from "../../../core/values/json.ts";
 import { isObject, parseAnswer } from "../../../core/values/json.ts";
-import { USER_AGENT } from "../../host/egress.ts";
+import { USER_AGENT } from "../../net/egress.ts";
 import type { Endpoint } from "../wire/endpoint.ts";
 import { HostError, Unreachable, Unreadable } from "../wire/failures.ts";
 import { parseReply, textIn } from "../wire/reading.ts";

@@ -4,8 +4,8 @@ import { own } from "../../../core/values/json.ts";
 import type { ModelProfile } from "../../host/config.ts";
 import { type Env, type ProviderConfig, readSetting } from "../../host/config.ts";
 import type { ModelReply, ModelRequest } from "../../host/model.ts";
-import { secretsInUrl } from "../../host/redact.ts";
 import { readHeaders, readUrl } from "../../host/remote-settings.ts";
+import { secretsInUrl } from "../../net/redact.ts";
 import { QUIRKS, type Quirks } from "./quirks.ts";
 
 /** A provider's settings, with every variable read. */

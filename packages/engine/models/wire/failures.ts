@@ -2,8 +2,8 @@ import { failureOf, messageOf, StepwellError } from "../../../core/values/errors
 import type { Json, JsonObject } from "../../../core/values/json.ts";
 import { asText, isObject } from "../../../core/values/json.ts";
 import type { ModelOutcome } from "../../host/model.ts";
-import { redact } from "../../host/redact.ts";
-import { retryAfterMs } from "../../host/retry-after.ts";
+import { redact } from "../../net/redact.ts";
+import { retryAfterMs } from "../../net/retry-after.ts";
 import type { Endpoint, Target } from "./endpoint.ts";
 /** An error that a host has answered with. One that it reports inside a 200 has no status of its own. */
 export class HostError extends Error {

@@ -1,7 +1,7 @@
 import { callsOf, textOf } from "../../../core/schema/messages.ts";
 import { quoteLongIntegers } from "../../../core/values/whole.ts";
-import { bytesOf } from "../../host/body.ts";
 import type { ModelReply } from "../../host/model.ts";
+import { bytesOf } from "../../net/body.ts";
 import { Unreadable } from "./failures.ts";
 import { MAX_REPLY_BYTES, replyTooLarge } from "./reply-size.ts";
 /* What the readers of every API's replies share. */
