@@ -9,7 +9,7 @@ import type { Engine } from "../host/engine.ts";
 import { decodeText } from "../net/charset.ts";
 import { authenticate, authorize, type Caller, keyChecker } from "../tenants/auth.ts";
 import { noteUnread } from "../triggers/deliveries.ts";
-import { type AppOptions, accessOf, type Route } from "./api/route.ts";
+import { type AppOptions, accessOf, NO_BODY, type Route } from "./api/route.ts";
 import { serveConsole } from "./console.ts";
 import { callbackRoutes } from "./routes/callbacks.ts";
 import { eventRoutes } from "./routes/events.ts";
@@ -103,7 +103,7 @@ async function serve(engine: Engine, options: AppOptions, route: Route, context:
     checkKey: keyChecker(engine, caller),
   });
   if (result instanceof Response) return result;
-  return route.status === 204 ? context.body(null, 204) : context.json(result as object, route.status ?? 200);
+  return route.status === 204 ? context.body(null, 204, NO_BODY) : context.json(result as object, route.status ?? 200);
 }
 
 export function createApp(engine: Engine, options: AppOptions): Hono {

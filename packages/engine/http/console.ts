@@ -1,6 +1,7 @@
 import type { Handler } from "hono";
 import { own } from "../../core/values/json.ts";
 import { digest } from "../host/ids.ts";
+import { NO_BODY } from "./api/route.ts";
 
 const POLICY = [
   "default-src 'none'",
@@ -28,6 +29,6 @@ export const serveConsole: Handler = async (context) => {
     "x-content-type-options": "nosniff",
   };
   return context.req.header("if-none-match") === etag
-    ? context.body(null, 304, headers)
+    ? context.body(null, 304, { ...headers, ...NO_BODY })
     : context.body(asset.body, 200, headers);
 };

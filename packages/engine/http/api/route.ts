@@ -66,3 +66,6 @@ export const accessOf = ({ access, method }: Route): NonNullable<Route["access"]
   access ?? (method === "GET" ? "read" : "full");
 
 export const errorView = z.object({ error: runError.omit({ retryable: true }) });
+
+/** A streaming function URL can wait for the body of an answer that does not say that it has none. */
+export const NO_BODY = { "content-length": "0" };

@@ -18,7 +18,7 @@ import { matchTrigger } from "../../triggers/match.ts";
 import { receive, triggerNotFound } from "../../triggers/receive.ts";
 import { problemOf } from "../../triggers/start.ts";
 import { pageOf, paging } from "../api/paging.ts";
-import { type Call, type Route, route } from "../api/route.ts";
+import { type Call, NO_BODY, type Route, route } from "../api/route.ts";
 
 /** Nobody can act as a tenant that does not exist, so the admin sees its triggers. */
 const maySee = async ({ engine, caller }: Call, trigger: TriggerConfig): Promise<boolean> =>
@@ -48,8 +48,7 @@ export const triggerRoutes: Route[] = [
       const isCommand =
         own(engine.host.config.triggers, param("trigger"))?.source === "slack" &&
         /^application\/x-www-form-urlencoded/i.test(context.req.header("content-type") ?? "");
-      // With no length, a streaming function URL can keep the sender waiting for a body.
-      if (isCommand && !("challenge" in answer)) return context.body(null, 200, { "content-length": "0" });
+      if (isCommand && !("challenge" in answer)) return context.body(null, 200, NO_BODY);
       return "challenge" in answer || answer.outcome === "filtered" ? context.json(answer) : answer;
     },
   }),
