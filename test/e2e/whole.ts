@@ -57,12 +57,20 @@ export const wholeValues = suite("values arrive whole", (t) => {
     expect(JSON.stringify((await t.api.run({ manifest: manifestOf([hook()]) })).output)).toContain(shown);
   });
 
-  it("and an answer that cannot be unpacked is no success", async () => {
-    t.web.rule = () => ({
-      headers: { "content-encoding": "gzip" },
-      body: gzipSync("Some text".repeat(50)).subarray(0, 20),
+  it.each([
+    ["gzip", gzipSync("Some text".repeat(50)).subarray(0, 20)],
+    ["compress", Buffer.from([0x1f, 0x9d, 0x90])],
+  ])("and an answer in %s that cannot be unpacked is no success", async (encoding, body) => {
+    t.web.rule = () => ({ headers: { "content-encoding": encoding }, body });
+    const { status, error } = await t.api.run({ manifest: manifestOf([hook({ method: "GET" })]) });
+    expect([status, error.message]).toEqual(["failed", expect.stringContaining("answered 200")]);
+  });
+
+  it("or the code that would round them fails", async () => {
+    const run = await t.api.run({
+      manifest: manifestOf([{ id: "round", type: "code", language: "javascript", code: `({ id: Number("${ID}") })` }]),
     });
-    expect((await t.api.run({ manifest: manifestOf([hook({ method: "GET" })]) })).status).toBe("failed");
+    expect(run.error.message).toContain("may have lost digits");
   });
 
   it("with braces that hold no name as text, and spaces in a path", async () => {

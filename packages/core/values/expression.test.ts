@@ -109,3 +109,13 @@ test.each(["{{ score > 3 }}", "{{ a.b == 'x' }}", "{{ a && b }}"])(
     expect(expressionProblem(source)).toMatch(/Remove the braces/);
   },
 );
+
+test.each([
+  ["id % 2", 1],
+  ["id - 1", "9007199254740992"],
+  ["id + 2 > id", true],
+  ["id // 1000", 9007199254740],
+  ["id + id", "90071992547409939007199254740993"],
+])("with a long integer, %s is exact", (source, expected) => {
+  expect(parseExpression(source).evaluate(() => "9007199254740993")).toBe(expected);
+});

@@ -89,8 +89,26 @@ const ARITHMETIC: Record<string, (a: number, b: number) => Value> = {
   ">=": (a, b) => a >= b,
 };
 
+const EXACT: Record<string, (a: bigint, b: bigint) => bigint> = {
+  "+": (a, b) => a + b,
+  "-": (a, b) => a - b,
+  "*": (a, b) => a * b,
+  "%": (a, b) => a % b,
+  "//": (a, b) => (a - (((a % b) + b) % b)) / b,
+};
+
+/** A long integer is text. Beside another integer it counts as one, except that two of them are joined by `+`. */
+function exactly(operator: string, a: Value, b: Value): Value {
+  const long = [a, b].filter((one) => isLongInteger(one) && one.length < 100).length;
+  const areIntegers = long + [a, b].filter(Number.isSafeInteger).length === 2;
+  if (!long || !areIntegers || (long === 2 && operator === "+")) return undefined;
+  if (b === 0 && (operator === "%" || operator === "//")) return undefined;
+  const result = EXACT[operator]?.(BigInt(a as string), BigInt(b as string));
+  return result === undefined ? undefined : numberOrDigits(String(result));
+}
+
 function operate(operator: string, a: Value, b: Value, cost: Cost): Value {
-  const result = apply(operator, a, b, cost);
+  const result = exactly(operator, a, b) ?? apply(operator, a, b, cost);
   spend(cost, weightOf(a) + weightOf(b));
   return result;
 }

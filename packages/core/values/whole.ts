@@ -47,8 +47,14 @@ export function parseJson(text: string): unknown {
   return /\\u[dD][89a-fA-F]/.test(text) ? wellFormed(value) : value;
 }
 
-/** A JSON Schema as text. Its bounds are numbers, however long. */
+type Choices = { type?: unknown; enum?: unknown; const?: unknown };
+
+const listsLongInteger = (node: Choices): boolean =>
+  /^(integer|number)$/.test(String(node.type)) && [node.enum, node.const].flat().some(isLongInteger);
+
+/** A JSON Schema as text. Its bounds are numbers, however long, and a long integer among its choices is text. */
 export const schemaText = (schema: object): string =>
-  JSON.stringify(schema, (key, value: unknown) =>
-    /^(m|exclusiveM)(in|ax)imum$/.test(key) && isLongInteger(value) ? Number(value) : value,
-  );
+  JSON.stringify(schema, (key, value: unknown) => {
+    if (typeof value === "object" && value && listsLongInteger(value)) return { ...value, type: ["number", "string"] };
+    return /^(m|exclusiveM)(in|ax)imum$/.test(key) && isLongInteger(value) ? Number(value) : value;
+  });

@@ -55,3 +55,9 @@ test("a pattern that would run for ever is stopped", async () => {
   await expect(check(`${"a".repeat(60)}!`)).rejects.toMatchObject({ code: "PATTERN_TOO_SLOW" });
   expect(await check("aaa")).toBeUndefined();
 });
+
+test("a long integer among a schema's choices is met by those digits alone", async () => {
+  const check = await compileSchema({ type: "integer", enum: ["9007199254740993", 7] });
+  const problems = await Promise.all(["9007199254740993", 7, "9007199254740992"].map((value) => check(value)));
+  expect(problems).toEqual([undefined, undefined, expect.stringContaining("must be one of")]);
+});

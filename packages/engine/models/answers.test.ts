@@ -35,6 +35,7 @@ describe("a finish reason", () => {
     ["calls that are not there", whole({ content: "" }, "tool_calls")],
     ["thinking alone", whole({ content: "", reasoning_content: "Hm." })],
     ["thinking that never closes", whole({ content: "<think>Hm." })],
+    ["no finish reason", whole({ content: "Half an ans" }, null)],
     ["no message", { choices: [{ finish_reason: "stop" }] }],
   ])("does not make an answer of %s", async (_, body) => {
     answerJson(body);

@@ -119,9 +119,19 @@ function respond(request: http.ClientRequest, body: string | undefined): Promise
 
 async function read(response: http.IncomingMessage, maxBytes: number): Promise<Sent> {
   const status = response.statusCode ?? 0;
-  const bytes = await bytesOf(decompressResponse(response), maxBytes);
+  const unreadable = (why: string): Sent => {
+    const message = `The server answered ${status} with a body that cannot be read (${why}).`;
+    return { ok: false, error: { code: "RESPONSE_UNREADABLE", message, retryable: true, details: { status } } };
+  };
+  const unpacked = decompressResponse(response);
+  const bytes = await bytesOf(unpacked, maxBytes).catch((error: Error) =>
+    response.complete ? error : Promise.reject(error),
+  );
+  if (bytes instanceof Error) return unreadable(bytes.message);
+  const encoding = unpacked.headers["content-encoding"] ?? "";
+  if (bytes?.length && /zstd|compress|gzip|deflate|\bbr\b/i.test(encoding)) return unreadable(`it is in ${encoding}`);
   if (!bytes) {
-    const message = `The response is over the limit of ${maxBytes} bytes. Have the server answer with less.`;
+    const message = `The server answered ${status} with a body over the limit of ${maxBytes} bytes. Have the server answer with less.`;
     return { ok: false, error: failure("RESPONSE_TOO_LARGE", message, { status }) };
   }
   const headers = Object.fromEntries(Object.entries(response.headers).map(([name, value]) => [name, String(value)]));

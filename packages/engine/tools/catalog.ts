@@ -5,6 +5,7 @@ import type { Plan } from "../../core/schema/program.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { type JsonObject, own } from "../../core/values/json.ts";
 import { matchesPattern, toolNameOf } from "../../core/values/paths.ts";
+import { isLongInteger } from "../../core/values/whole.ts";
 import type { Host } from "../host/host.ts";
 import type { Check } from "../host/json-schema.ts";
 import { compileSchema } from "../host/json-schema.ts";
@@ -38,6 +39,11 @@ export const serversCheck = (schema: JsonObject): Promise<Check> =>
     .catch(() => compileSchema(mendSchema(schema)))
     .catch((): Check => async () => undefined);
 
+const tooLongForNumber: z.core.$ZodErrorMap = (issue) =>
+  issue.code === "invalid_type" && /^(number|int)$/.test(issue.expected) && isLongInteger(issue.input)
+    ? `${issue.input} is too long for a number. The tool's schema must take it as text, or with z.coerce.bigint()`
+    : undefined;
+
 /** The arguments as the tool gets them, with a zod schema's defaults and transforms applied, or what is wrong with them. */
 export async function parseInput(
   callable: Callable,
@@ -45,7 +51,7 @@ export async function parseInput(
 ): Promise<{ value: unknown } | { problem: string }> {
   const schema = "tool" in callable ? callable.tool.input : callable.offer.inputSchema;
   if (isZod(schema)) {
-    const result = await schema.safeParseAsync(structuredClone(input));
+    const result = await schema.safeParseAsync(structuredClone(input), { error: tooLongForNumber });
     return result.success ? { value: result.data } : { problem: z.prettifyError(result.error) };
   }
   const isServers = "tool" in callable && "serverName" in callable.tool;

@@ -62,6 +62,10 @@ test.each([
   ],
   [{ content: [said('{ "hits": 1 }')], structuredContent: { hits: 1 } }, { hits: 1 }],
   [{ content: [], structuredContent: { id: 7 } }, { id: 7 }],
+  [
+    { content: [said("Note")], structuredContent: { _content: "mine" } },
+    { result: { _content: "mine" }, _content: "Note" },
+  ],
   [{ content: "Plain" }, "Plain"],
   [{ content: [{ type: "video", url: "v" }] }, [{ type: "video", url: "v" }]],
   [{ done: true }, { done: true }],
@@ -96,4 +100,10 @@ test("a run keeps its session, another run gets its own, and a forgotten one is 
   server.forgetSessions();
   expect(await run("refund", { id: "D" })).toBe("refunded");
   expect(server.calls.map(({ id }) => id)).toEqual(["A", "B", "C", "D"]);
+});
+
+test("an error keeps its structured content beside its text", async () => {
+  const result = { isError: true, content: [said("Bad")], structuredContent: { code: 42 } };
+  const { run } = await handWritten([{ name: "refund", inputSchema: { type: "object" } }], JSON.stringify(result));
+  await expect(run("refund")).rejects.toThrow('Bad\n{"code":42}');
 });

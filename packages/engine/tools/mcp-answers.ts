@@ -68,8 +68,6 @@ export function outputOf(answer: Json | undefined): Json {
     .flat()
     .map((block) => (isObject(block) ? block : { type: "text", text: asText(block) }));
   const textIn = ({ type, text }: JsonObject): string[] => (type === "text" ? [asText(text)] : []);
-  if (isError === true)
-    throw new ToolError(blocks.flatMap(textIn).join("\n") || asText(structured) || "The tool reported an error");
 
   // Most servers repeat the structured content, or one field of it, as text.
   const forms = structured === null ? [] : [structured, ...(isObject(structured) ? Object.values(structured) : [])];
@@ -78,9 +76,12 @@ export function outputOf(answer: Json | undefined): Json {
     (!text.trim() || forms.includes(text) || forms.map(canonical).includes(canonical(parseAnswer(text))));
   const rest = blocks.filter((block) => !textIn(block).some(isRepeat));
   const texts = rest.flatMap(textIn);
+  if (isError === true)
+    throw new ToolError([...texts, asText(structured)].filter(Boolean).join("\n") || "The tool reported an error");
   const said = texts.length === rest.length ? texts.join("\n") : rest;
   if (structured === null) return blocks.length || !Object.keys(others).length ? said : others;
-  return rest.length ? { ...(isObject(structured) ? structured : { result: structured }), _content: said } : structured;
+  const hasRoom = isObject(structured) && !("_content" in structured);
+  return rest.length ? { ...(hasRoom ? structured : { result: structured }), _content: said } : structured;
 }
 
 const DIGITS = "stepwell/digits";

@@ -24,14 +24,17 @@ import { converseInput } from "./converse-request.ts";
 /** The SDK's own reading would round a long integer in a call's arguments, so they are put in quotes first. */
 class ExactHandler extends NodeHttpHandler {
   readonly #headers: Endpoint["headers"];
+  readonly #query: Record<string, string>;
 
-  constructor(headers: Endpoint["headers"]) {
+  constructor(headers: Endpoint["headers"], baseURL: string) {
     super({ connectionTimeout: 10_000, httpAgent: { maxSockets: Infinity }, httpsAgent: { maxSockets: Infinity } });
     this.#headers = headers;
+    this.#query = Object.fromEntries(URL.parse(baseURL)?.searchParams ?? []);
   }
 
   override async handle(...given: Parameters<NodeHttpHandler["handle"]>): ReturnType<NodeHttpHandler["handle"]> {
     Object.assign(given[0].headers, this.#headers);
+    Object.assign(given[0].query, this.#query);
     const { response } = await super.handle(...given).catch((error: unknown) => Promise.reject(new Unreachable(error)));
     if (response.headers["content-type"]?.includes("eventstream")) return { response };
     const text = await textIn(response.body);
@@ -54,7 +57,7 @@ const connect = ({ baseURL, region, apiKey, headers }: Endpoint): BedrockRuntime
     ...(apiKey && { token: { token: apiKey }, authSchemePreference: ["httpBearerAuth"] }),
     // The run has the retries.
     maxAttempts: 1,
-    requestHandler: new ExactHandler(headers),
+    requestHandler: new ExactHandler(headers, baseURL),
   });
 
 const base64 = (bytes: Uint8Array | undefined): string | undefined => bytes && Buffer.from(bytes).toString("base64");

@@ -109,7 +109,7 @@ export async function readChat(
     for (const call of piece.tool_calls ?? []) gather(calls, call, !onDelta);
   }
   // A host can close a stream early, and with no error. A JSON body that holds an answer is whole in any case.
-  if (!onDelta && (said.text || calls.length)) finish ??= "stop";
+
   const finishReason = said.refusal ? "refusal" : finishOf(finish, said.text || last);
   if (!onDelta && finishReason === "stop" && !(last as Chunk).choices?.[0]?.message)
     throw new Unreadable("it has no message", last);

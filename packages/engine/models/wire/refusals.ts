@@ -28,7 +28,7 @@ const OPTIONAL: Record<string, RegExp> = {
   parallel_tool_calls: /parallel_tool/i,
   prompt_caching: /prompt caching|cachePoint|cache_control/i,
   chat_format: /response_format/,
-  response_format: /response.format|json_schema|(text|output_config)\.format|structured output/i,
+  response_format: /(response|output).format|json_schema|(text|output_config)\.format|structured output/i,
   max_tokens: /max_completion_tokens/,
   tool_images: /image|multimodal/i,
 };

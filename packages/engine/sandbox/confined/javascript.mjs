@@ -15,7 +15,7 @@ const PRELUDE = `(print, input) => {
   const { stringify } = JSON;
   // JSON would quietly make null, {} or nothing of these.
   const lost = (value, inList) => {
-    if (typeof value === "number") return Number.isFinite(value) ? "" : String(value);
+    if (typeof value === "number" && !Number.isFinite(value)) return String(value);
     if (typeof value === "function" || typeof value === "symbol") return "a " + typeof value;
     if (value === undefined) return inList ? "undefined" : "";
     const kind = Object.prototype.toString.call(value).slice(8, -1);
@@ -25,6 +25,8 @@ const PRELUDE = `(print, input) => {
   function exact(key, value) {
     const what = lost(this[key], Array.isArray(this));
     if (what) throw { message: "The result holds " + what + (key && ' at "' + key + '"') + ", which JSON cannot hold", name: "TypeError" };
+    if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) <= 2 ** 64)
+      throw { message: "The result holds " + value + ", which may have lost digits. Keep it as text or a BigInt", name: "RangeError" };
     return typeof value === "bigint" ? String(value) : value;
   }
   return async (result) => stringify(await (await result).value, exact);
