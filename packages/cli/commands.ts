@@ -1,39 +1,23 @@
 import { Option } from "commander";
 import { STATUS_OF, STATUSES } from "../core/record/run.ts";
 import {
-  amount,
   budgetFlags,
   configFlag,
   jsonValue,
+  limitFlag,
   projectFlags,
   repeated,
   targetFlags,
   watchFlags,
   wholeNumber,
 } from "./flags.ts";
-import type { Io } from "./terminal.ts";
-
-/** Takes the command's flags and then its arguments, and may give an exit code. */
-type Action = (io: Io, flags: never, ...words: never[]) => Promise<unknown>;
-
-export interface CommandSpec {
-  usage: string;
-  summary: string;
-  options?: Option[];
-  examples?: string[];
-  /** Each command's code is loaded only when it runs. */
-  load?: () => Promise<Action>;
-  /** The first runs when none is named. */
-  subcommands?: CommandSpec[];
-}
-
-const limit = (): Option => new Option("--limit <n>", "the most to list").argParser(wholeNumber(1)).default(20);
+import { accountCommands } from "./specs/accounts.ts";
+import { automationCommands } from "./specs/automation.ts";
+import type { CommandSpec } from "./specs/spec.ts";
 
 const run = () => import("./commands/run.ts");
 const proceed = () => import("./commands/continue.ts");
 const runs = () => import("./commands/runs.ts");
-const accounts = () => import("./commands/accounts.ts");
-const triggers = () => import("./commands/triggers.ts");
 
 const decisionFlags = (): Option[] => [
   new Option("--response <value>", "text or JSON to pass on with the decision"),
@@ -106,8 +90,11 @@ export const commands = (): CommandSpec[] => [
   {
     usage: "approve <run> [approval]",
     summary: "Approve what a run is waiting for, and follow it",
-    options: decisionFlags(),
-    examples: ["approve RUN", "approve RUN apr_4 --by ops"],
+    options: [
+      new Option("--arguments <json>", "corrected arguments for the call").argParser(jsonValue),
+      ...decisionFlags(),
+    ],
+    examples: ["approve RUN", "approve RUN apr_4 --by ops", `approve RUN --arguments '{"amount": 40}'`],
     load: async () => (await proceed()).approve,
   },
   {
@@ -116,6 +103,19 @@ export const commands = (): CommandSpec[] => [
     options: decisionFlags(),
     examples: ['deny RUN --response "Outside the return window"'],
     load: async () => (await proceed()).deny,
+  },
+  {
+    usage: "signal <name>",
+    summary: "Send a signal to the runs that wait for its key, or to one run",
+    options: [
+      new Option("--key <key>", "what it is about, such as an order's id"),
+      new Option("--run <run>", "send it to this run alone, and follow that").conflicts("key"),
+      new Option("--data <value>", "text or JSON to send with it"),
+      new Option("--idempotency-key <key>", "a repeat with this key sends nothing"),
+      ...watchFlags(),
+    ],
+    examples: [`signal invoice.paid --key ORD-1001 --data '{"amount": 49}'`, "signal invoice.paid --run RUN"],
+    load: async () => (await proceed()).signal,
   },
   {
     usage: "cancel <run>",
@@ -131,7 +131,7 @@ export const commands = (): CommandSpec[] => [
       new Option("--status <status>", "only runs in this state").choices(STATUSES),
       new Option("--stop-reason <reason>", "only runs that stopped for this").choices(Object.keys(STATUS_OF)),
       new Option("--agent <id>", "only this agent's runs"),
-      limit(),
+      limitFlag(),
       ...targetFlags("ndjson"),
     ],
     examples: ["runs --status suspended"],
@@ -162,115 +162,8 @@ export const commands = (): CommandSpec[] => [
     examples: ["delete RUN"],
     load: async () => (await runs()).remove,
   },
-  {
-    usage: "usage",
-    summary: "Show steps, tokens, charges and the balance",
-    options: [
-      new Option("--by <grouping>", "one row for each").choices(["day", "agent", "run"]).default("day"),
-      new Option("--from <day>", "the first day, as YYYY-MM-DD in UTC"),
-      new Option("--to <day>", "the last day"),
-      ...targetFlags("csv"),
-    ],
-    examples: ["usage --by agent", "usage --by run --tenant acme --format csv > acme.csv"],
-    load: async () => (await accounts()).usage,
-  },
-  {
-    usage: "keys",
-    summary: "List, create and revoke API keys",
-    examples: ["keys create --tenant acme --read-only --name dashboard"],
-    subcommands: [
-      { usage: "list", summary: "List keys", options: targetFlags(), load: async () => (await accounts()).listKeys },
-      {
-        usage: "create",
-        summary: "Create a key, and print it this once",
-        options: [
-          new Option("--name <name>", "what it is for"),
-          new Option("--read-only", "it can change nothing"),
-          ...targetFlags(),
-        ],
-        load: async () => (await accounts()).createKey,
-      },
-      {
-        usage: "revoke <id>",
-        summary: "Revoke a key",
-        options: targetFlags(),
-        load: async () => (await accounts()).revokeKey,
-      },
-    ],
-  },
-  {
-    usage: "tenants",
-    summary: "List and create tenants, grant them tools, and add credit",
-    examples: [
-      "tenants create acme --credit 5",
-      "tenants grant acme lookup 'shop__*'",
-      "tenants credit acme 20 --idempotency-key invoice-17",
-    ],
-    subcommands: [
-      {
-        usage: "list",
-        summary: "List tenants",
-        options: targetFlags(),
-        load: async () => (await accounts()).listTenants,
-      },
-      {
-        usage: "create <id>",
-        summary: "Create a tenant, and print its key this once",
-        options: [
-          new Option("--credit <dollars>", "prepaid credit; without it the tenant is billed afterwards").argParser(
-            amount,
-          ),
-          new Option("--stripe-customer <id>", "whose Stripe meter its steps are sent to"),
-          ...targetFlags(),
-        ],
-        load: async () => (await accounts()).createTenant,
-      },
-      {
-        usage: "grant <id> [tools...]",
-        summary: "Let the manifests that a tenant sends use these tools or connections; with none, show its grants",
-        options: targetFlags(),
-        load: async () => (await accounts()).grant,
-      },
-      {
-        usage: "revoke <id> <tools...>",
-        summary: "Take grants back",
-        options: targetFlags(),
-        load: async () => (await accounts()).revoke,
-      },
-      {
-        usage: "credit <id> <dollars>",
-        summary: "Add credit",
-        options: [new Option("--idempotency-key <key>", "a repeat with this key adds nothing"), ...targetFlags()],
-        load: async () => (await accounts()).addCredit,
-      },
-    ],
-  },
-  {
-    usage: "triggers",
-    summary: "List triggers and their deliveries, and try a saved payload",
-    examples: ["triggers deliveries new-issue", "triggers try new-issue opened.json --run"],
-    subcommands: [
-      { usage: "list", summary: "List triggers", options: targetFlags(), load: async () => (await triggers()).list },
-      {
-        usage: "deliveries <trigger>",
-        summary: "Show what became of each delivery, newest first",
-        options: [limit(), ...targetFlags()],
-        load: async () => (await triggers()).deliveries,
-      },
-      {
-        usage: "try <trigger> <payload>",
-        summary: "Show what a saved JSON payload would do, with no signature",
-        options: [
-          new Option("--event <name>", "the sender's event name, such as issues"),
-          new Option("--header <name=value>", "a header of the delivery; repeatable").argParser(repeated),
-          new Option("--run", "also run the agent"),
-          new Option("--model <provider/model>", "with --run, replace every model"),
-          ...watchFlags(),
-        ],
-        load: async () => (await triggers()).attempt,
-      },
-    ],
-  },
+  ...accountCommands(),
+  ...automationCommands(),
   {
     usage: "worker",
     summary: "Execute one invocation from stdin, writing one JSON message a line",

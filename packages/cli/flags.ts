@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option } from "commander";
 import type { Json } from "../core/values/json.ts";
+import { parseValue } from "../core/values/json.ts";
 import { parseJson } from "../core/values/whole.ts";
 
 export const EXIT = { completed: 0, failed: 1, badInput: 2, suspended: 3 } as const;
@@ -88,3 +89,11 @@ export const budgetOf = ({ maxTotalTokens, maxCostUsd }: BudgetFlags): BudgetFla
   maxTotalTokens === undefined && maxCostUsd === undefined
     ? undefined
     : { ...(maxTotalTokens !== undefined && { maxTotalTokens }), ...(maxCostUsd !== undefined && { maxCostUsd }) };
+
+export const limitFlag = (): Option =>
+  new Option("--limit <n>", "the most to list").argParser(wholeNumber(1)).default(20);
+
+export function textOrJson(text: string | undefined): Json | undefined {
+  const parsed = text === undefined ? undefined : parseValue(text);
+  return parsed === undefined ? text : parsed;
+}

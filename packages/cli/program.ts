@@ -1,7 +1,8 @@
 import { Command, CommanderError, InvalidArgumentError } from "commander";
 import { type ErrorKind, StepwellError } from "../core/values/errors.ts";
-import { type CommandSpec, commands } from "./commands.ts";
+import { commands } from "./commands.ts";
 import { EXIT } from "./flags.ts";
+import type { CommandSpec } from "./specs/spec.ts";
 import { type Io, inert, note, paint, printJson } from "./terminal.ts";
 import { ownPackage } from "./version.ts";
 

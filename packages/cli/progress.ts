@@ -32,6 +32,14 @@ function lineFor({ type, runId, stepPath, data = {} }: RunEvent): Line | undefin
       return [`  ↻ ${stepPath} is tried again: ${why}`, "yellow"];
     case "approval.resolved":
       return [`  ${data.approved ? "approved" : data.expired ? "not decided in time" : "refused"}`, "dim"];
+    case "wait.started": {
+      const what = data.kind === "sleep" ? "sleeps" : `waits for ${[data.signal].flat().join(" or ")}`;
+      return [`  ${stepPath} ${what}${data.until ? ` until ${data.until}` : ""}`, "dim"];
+    }
+    case "signal.received":
+      return [`  ← ${data.name}`, "dim"];
+    case "loop.iteration.failed":
+      return [`  ! ${stepPath} skips index ${data.sourceIndex}: ${why}`, "yellow"];
     case "sub-run.started":
       return [`  → sub-run ${asText(data.childRunId)}`, "dim"];
     case "agent.loop.stage":

@@ -41,7 +41,7 @@ export const doubtsOf = ({ callsInDoubt = [] }: RunView): string[] =>
 export const adviceFor = (run: RunView, flags: TargetFlags): string[] => [...doubtsOf(run), ...nextSteps(run, flags)];
 
 function nextSteps(
-  { runId, status, stopReason, error, approvals, usage, budget }: RunView,
+  { runId, status, stopReason, error, approvals, waits, usage, budget }: RunView,
   flags: TargetFlags,
 ): string[] {
   const command = (words: string): string => `  stepwell ${words}${sameTarget(flags)}`;
@@ -55,6 +55,22 @@ function nextSteps(
       const more = isTokens ? `--max-total-tokens ${usage.totalTokens * 2}` : "--max-cost-usd DOLLARS";
       return ["To go on, raise the budget:", command(`resume ${runId} ${more}`)];
     }
+    case "sleeping":
+    case "awaiting_signal":
+      return [
+        ...waits.flatMap(({ kind, stepId, until, signal = [], key }) => {
+          const names = [signal].flat();
+          if (kind !== "signal") return inertLine(`The step ${stepId} sleeps until ${until}.`);
+          const what = `${names.join(" or ")}${key ? ` for ${key}` : ""}${until ? `, until ${until}` : ""}`;
+          return [
+            inertLine(`The step ${stepId} waits for ${what}. To send it:`),
+            command(`signal ${names[0]} --run ${runId}`),
+          ];
+        }),
+        ...(flags.url || !waits.some((wait) => wait.until && !wait.runId)
+          ? []
+          : ["Its time comes while `stepwell serve` runs on this store, or at a later:", command(`resume ${runId}`)]),
+      ];
     case "credit_exhausted":
       return ["The run goes on when its tenant has credit again (stepwell tenants credit)."];
     case "outcome_unknown":

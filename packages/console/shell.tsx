@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import { useShortcuts } from "./browser.ts";
 import { ApprovalsPage, useInbox } from "./pages/approvals.tsx";
 import { RunsPage } from "./pages/runs.tsx";
+import { SchedulesPage } from "./pages/schedules.tsx";
 import { StartDialog } from "./pages/start.tsx";
 import { TriggersPage } from "./pages/triggers.tsx";
 import { UsagePage } from "./pages/usage.tsx";
@@ -14,7 +15,7 @@ import { useResource } from "./requests.ts";
 import { RunPage } from "./run/page.tsx";
 import { useSession } from "./session.ts";
 
-const SECTIONS = { runs: "Runs", approvals: "Approvals", triggers: "Triggers", usage: "Usage" };
+const SECTIONS = { runs: "Runs", approvals: "Approvals", triggers: "Triggers", usage: "Usage", schedules: "Schedules" };
 
 export function Shell({ onTenant }: { onTenant(tenant: string): void }): JSX.Element {
   const { scope, signOut } = useSession();
@@ -34,6 +35,7 @@ export function Shell({ onTenant }: { onTenant(tenant: string): void }): JSX.Ele
     if (page === "run" && query.id) return <RunPage key={query.id} runId={query.id} />;
     if (page === "approvals") return <ApprovalsPage inbox={inbox} />;
     if (page === "triggers") return <TriggersPage query={query} />;
+    if (page === "schedules") return <SchedulesPage query={query} />;
     if (page === "usage") return <UsagePage query={query} />;
     return (
       <Empty title="There is no such page">

@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { systemClock } from "../engine/host/clock.ts";
 import type { Invocation, Reply } from "../engine/host/machine.ts";
-import type { Drivers, Log } from "../engine/host/ports.ts";
+import type { Clock, Drivers, Log } from "../engine/host/ports.ts";
 import { execute } from "./machine.ts";
 import type { Presence } from "./presence.ts";
 
@@ -13,6 +13,7 @@ export interface DriverOptions {
   presence: Presence;
   maxWaitMs: number;
   log: Log;
+  clock?: Clock;
 }
 
 const STOP: Reply = { next: "stop" };
@@ -30,6 +31,8 @@ async function within(ms: number, work: Promise<unknown>): Promise<void> {
 export class EmbeddedDrivers implements Drivers {
   readonly maxWaitMs: number;
   readonly host: string;
+  /** How many executions there have been. */
+  started = 0;
   readonly #options: DriverOptions;
   readonly #executions = new Set<string>();
   readonly #invocations = new Set<Promise<Reply>>();
@@ -51,6 +54,7 @@ export class EmbeddedDrivers implements Drivers {
     const name = ("purpose" in hop && hop.purpose) || hop.driver;
     if (this.#stopped || this.#executions.has(name)) return;
     this.#executions.add(name);
+    this.started += 1;
     void this.#follow(name, hop);
   }
 
@@ -59,7 +63,7 @@ export class EmbeddedDrivers implements Drivers {
 
   /** Lets drivers go on for up to `ms`, until all have ended or are sitting out a timer. */
   drain(ms: number): Promise<void> {
-    return within(ms, this.#idle());
+    return within(ms, this.idle());
   }
 
   /** Takes no more hops, and gives the work in progress `graceMs` to end, and then until `last` has. Says whether any driver was cut off. */
@@ -67,7 +71,7 @@ export class EmbeddedDrivers implements Drivers {
     this.#stopped = true;
     running.delete(this.host);
     const wereRunning = this.#executions.size > 0;
-    await within(graceMs, Promise.allSettled([this.#idle(), alongside]));
+    await within(graceMs, Promise.allSettled([this.idle(), alongside]));
     await last?.();
     this.#ended.abort();
     this.#executions.clear();
@@ -75,7 +79,7 @@ export class EmbeddedDrivers implements Drivers {
   }
 
   /** One hop leads to the next within a turn of the event loop, so a turn that begins with none means idle. */
-  async #idle(): Promise<void> {
+  async idle(): Promise<void> {
     do {
       await Promise.allSettled(this.#invocations.values());
       await nextTurn();
@@ -83,7 +87,12 @@ export class EmbeddedDrivers implements Drivers {
   }
 
   async #follow(name: string, hop: Invocation["hop"]): Promise<void> {
-    const succeeded = await execute(hop, (invocation) => this.#invoke(invocation), this.#ended.signal).then(
+    const succeeded = await execute(
+      hop,
+      (invocation) => this.#invoke(invocation),
+      this.#ended.signal,
+      this.#options.clock?.sleep,
+    ).then(
       () => true,
       () => false,
     );

@@ -9,6 +9,7 @@ import { createSandbox } from "../engine/sandbox/index.ts";
 import { EmbeddedDrivers } from "./drivers.ts";
 import { quietLog } from "./log.ts";
 import { diskStore, memoryStore, type Store } from "./store.ts";
+import type { TestClock } from "./test-clock.ts";
 
 export interface LocalOptions {
   /** With none, everything stays in memory. */
@@ -30,17 +31,28 @@ export interface LocalEngine {
 }
 
 const SWEEP_MS = 500;
+/** Something that stays due would keep a test clock sweeping for ever. */
+const MAX_CATCH_UP = 100;
 const DRAIN_MS = 2000;
 const GRACE_MS = 3000;
 const MAX_WAIT_MS = 2000;
 /** With no sweeper, a driver has to sit out its run's timers itself. */
 const MAX_UNSWEPT_WAIT_MS = 24 * 60 * 60 * 1000;
 
+async function nextDue({ table, clock, scheduleLooks }: Engine, by: number): Promise<number | undefined> {
+  const [key] = await table.due(by, 1);
+  const stored = key && (await table.get(key))?.dueAt;
+  const first = Math.min(stored ?? by, ...scheduleLooks.values());
+  // Something that stays due must not hold the clock still.
+  return first > clock.now() ? first : clock.now() + (first < clock.now() - SWEEP_MS ? 60_000 : 0);
+}
+
 export function openLocal(options: LocalOptions): LocalEngine {
   const { storeDirectory, host, log = quietLog, clock = systemClock, background = true } = options;
   const store = options.store ?? (storeDirectory === undefined ? memoryStore() : diskStore(storeDirectory));
   const { table, blobs, masterKey } = store;
   const presence = store.join();
+  const { follow } = clock as Partial<TestClock>;
   let mayHaveOrphans = true;
   let sweeping: Promise<void> | undefined;
   let closing: Promise<void> | undefined;
@@ -51,8 +63,10 @@ export function openLocal(options: LocalOptions): LocalEngine {
       mayHaveOrphans = true;
     },
     presence,
-    maxWaitMs: background ? MAX_WAIT_MS : MAX_UNSWEPT_WAIT_MS,
+    // A test clock stops for what is due, and knows nothing of what a driver waits for.
+    maxWaitMs: !background ? MAX_UNSWEPT_WAIT_MS : follow ? 0 : MAX_WAIT_MS,
     log,
+    clock,
   });
   const engine: Engine = createEngine({ table, blobs, drivers, sandbox: createSandbox(), clock, log, masterKey }, host);
 
@@ -78,6 +92,17 @@ export function openLocal(options: LocalOptions): LocalEngine {
   const timer = background ? setInterval(tick, SWEEP_MS).unref() : undefined;
   if (background) tick();
 
+  async function catchUp(): Promise<void> {
+    for (let [seen, sweeps] = [-1, 0]; seen !== drivers.started && !closing && sweeps < MAX_CATCH_UP; sweeps++) {
+      await Promise.all([drivers.idle(), sweeping]);
+      seen = drivers.started;
+      tick();
+      await sweeping;
+    }
+  }
+
+  const unfollow = follow?.({ catchUp, nextDue: (by) => nextDue(engine, by) });
+
   async function finishIrreversible(): Promise<void> {
     const { irreversible } = engine;
     if (irreversible.size) log("info", "Waiting for irreversible calls to end.", { calls: irreversible.size });
@@ -86,6 +111,7 @@ export function openLocal(options: LocalOptions): LocalEngine {
 
   async function close(): Promise<void> {
     clearInterval(timer);
+    unfollow?.();
     // Nothing else may be there to send the callbacks and the cancels that this engine's last commits left owing.
     if (!background) await drivers.drain(DRAIN_MS);
     const leftWork = await drivers.stop(GRACE_MS, sweeping, finishIrreversible);

@@ -6,9 +6,11 @@ export type { Cursor as EventCursor } from "../core/values/cursor.ts";
 export { type Failure, StepwellError } from "../core/values/errors.ts";
 export type { Json, JsonObject } from "../core/values/json.ts";
 export type { Config } from "../engine/host/config.ts";
+export type { TriggerSource } from "../engine/host/host.ts";
 export type { ModelProvider } from "../engine/host/model.ts";
 export { type CredentialHook, defineTool, type Tool, type ToolContext } from "../engine/host/tool.ts";
 export type { Approval, CallInDoubt, RunEvent, RunResult, RunUsage } from "../engine/runs/views/shapes.ts";
+export type { ScheduleView as Schedule } from "../engine/schedules/manage.ts";
 export { ToolError, type ToolErrorOptions } from "../engine/tools/tool-error.ts";
 export * from "./adk/index.ts";
 export { ExecutionClient, type FollowedExecution, type FollowOptions } from "./clear-ideas/client.ts";
@@ -32,9 +34,11 @@ export {
   type ExecutionStatus,
   eventCursor,
   type ResumeExecutionRequest,
+  type SignalOptions,
 } from "./engines/execution.ts";
 export type { ExecutionHandler } from "./engines/handler-engine.ts";
 export { InProcessExecutionEngine, type InProcessOptions } from "./engines/in-process.ts";
 export { RemoteExecutionEngine } from "./engines/remote.ts";
+export type { ScheduleInput } from "./engines/schedules.ts";
 export type { AgentStep } from "./hazel/agent-steps.ts";
 export { type AgentResult, AgentRuntime, type AgentRuntimeOptions, type ExecuteOptions } from "./hazel/runtime.ts";

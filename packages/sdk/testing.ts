@@ -86,3 +86,5 @@ function outcomeOf(reply: Fixed, serial: number): ModelOutcome {
   const totalTokens = usage.inputTokens + usage.outputTokens;
   return { ok: true, reply: { content, finishReason, usage: { ...usage, totalTokens } } };
 }
+
+export { type TestClock, testClock } from "../local/test-clock.ts";

@@ -3,6 +3,7 @@ import { conversations } from "../conversations/served.ts";
 import { billing } from "./billing.ts";
 import { callbacks } from "./callbacks.ts";
 import { conformance } from "./conformance.ts";
+import { connections } from "./connections.ts";
 import { conversationCompaction, stepContext } from "./context.ts";
 import { doubts } from "./doubts.ts";
 import { events } from "./events.ts";
@@ -10,13 +11,17 @@ import { budgets, contracts, outerLoop } from "./governance.ts";
 import { grants, leaks } from "./leaks.ts";
 import { mistakes } from "./mistakes.ts";
 import { repeats } from "./repeats.ts";
+import { routedTriggers } from "./routed-triggers.ts";
 import { runs } from "./runs.ts";
+import { schedules } from "./schedules.ts";
 import { approvalSteps, codeSteps, parallel, webhookSteps } from "./steps.ts";
 import { stopReasons } from "./stop-reasons.ts";
 import { subRuns } from "./sub-runs.ts";
 import { tenants } from "./tenants.ts";
+import { detached, skippedItems, toolSteps } from "./tool-steps.ts";
 import { policy, toolApprovals, toolLoop } from "./tools.ts";
 import { triggers } from "./triggers.ts";
+import { signals, sleeps } from "./waits.ts";
 import { wholeValues } from "./whole.ts";
 
 /** Each takes a function that starts a back end, and calls it once. */
@@ -29,6 +34,14 @@ export const SUITES = {
   codeSteps,
   parallel,
   subRuns,
+  toolSteps,
+  skippedItems,
+  detached,
+  sleeps,
+  signals,
+  schedules,
+  connections,
+  routedTriggers,
   toolLoop,
   toolApprovals,
   policy,

@@ -16,7 +16,7 @@ engineSuite("the in-process engine", async () => {
   Object.assign(process.env, env);
   const { config, agents, module } = (await loadProject({ cwd: PROJECT })).host;
   const configuration = { ...config, module: undefined };
-  const engine = new InProcessExecutionEngine({ configuration, agents, tools: module.tools });
+  const engine = new InProcessExecutionEngine({ configuration, agents, tools: module.tools, sources: module.sources });
   return { ...servers, engine, stop: () => engine.close().then(stop) };
 });
 

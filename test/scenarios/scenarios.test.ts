@@ -4,6 +4,7 @@ import { describe } from "vitest";
 describe("state size", () => import("./state-size.ts"));
 describe("duplicate work", () => import("./duplicate-work.ts"));
 describe("waiting", () => import("./waiting.ts"));
+describe("timers and signals", () => import("./timers.ts"));
 describe("latency", () => import("./latency.ts"));
 describe("retention", () => import("./retention.ts"));
 describe("stumbles", () => import("./stumbles.ts"));

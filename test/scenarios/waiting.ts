@@ -22,7 +22,7 @@ test("of an approval and its deadline exactly one wins, and no wait is left behi
   const outcomes = new Set<string>();
   for (let earlyMs = 0; earlyMs <= 30; earlyMs += 3) {
     const stage = new Stage({ seed: earlyMs });
-    const { runId, approvals } = await stage.run({ manifest: manifestOf([gate("ask", { timeoutMs: MINUTE })]) });
+    const { runId, approvals } = await stage.run({ manifest: manifestOf([gate("ask", { timeoutMs: HOUR })]) });
     await stage.pass(Date.parse(approvals[0].expiresAt) - earlyMs - stage.timeline.now);
     const { status } = await stage.approve(runId, approvals[0].id);
     await stage.pass(2 * MINUTE);

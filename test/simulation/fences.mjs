@@ -50,14 +50,7 @@ export const FENCES = {
   "arrival-order": [["core/reducer/queue.ts", "own ? state.waiters.indexOf(own) : state.waiters.length", "0"]],
   "queue-wake-up": [["engine/runs/apply.ts", "await moveQueueOn(engine, committed.queue);", ";"]],
   "queue-second-look": [["engine/runs/create.ts", "await moveQueueOn(engine, created.queue);", ";"]],
-  "queue-reminder": [
-    ["engine/store/queue.ts", ", dueAt: now + QUEUE_CHECK_MS", ""],
-    [
-      "engine/driver/errands.ts",
-      "item?.dueAt !== undefined && item.dueAt <= by",
-      "item && (item.dueAt ?? Infinity) <= by",
-    ],
-  ],
+  "queue-reminder": [["engine/store/queue.ts", ", dueAt: now + QUEUE_CHECK_MS", ""]],
   "held-work": [["core/record/tasks.ts", 'run.tasks.some(({ job }) => job.kind === "hooks")', "false"]],
   "session-head": [
     [
@@ -67,5 +60,20 @@ export const FENCES = {
     ],
   ],
   "shared-state": [["core/reducer/turn.ts", '...readTurn(change.values, turn, "shared"),', ""]],
+  timer: [["core/reducer/reduce.ts", "askForLooks, setTimer]", "askForLooks]"]],
+  "signal-stays-due": [["engine/signals/send.ts", "dueAt: now + TELLING_MS", ""]],
+  "signal-number": [["engine/signals/send.ts", "[head, { put: item }", "[{ put: head.put }, { put: item }"]],
+  "first-look": [
+    ["core/steps/wait.ts", "asked: 1", "asked: 0"],
+    ["core/reducer/signals.ts", "listed: true, asked: wait.asked + 1", "listed: true"],
+  ],
+  "last-look": [
+    ["core/reducer/timers.ts", "{ overdue: true, asked: wait.asked + 1 }", "{ result: inPlace({ received: false }) }"],
+  ],
+  "look-after-resume": [["core/reducer/lifecycle.ts", "wait.asked += 1;", ";"]],
+  "taken-once": [["core/reducer/signals.ts", "found.number) !== found.number", "found.number) < 0"]],
+  "fired-once": [["engine/runs/create.ts", "[...claims, companion]", "[...claims, { put: companion.put }]"]],
+  "schedule-stays-due": [["engine/schedules/fire.ts", "lookAt: time + GRACE_MS", "lookAt: undefined"]],
+  "schedule-place": [["core/reducer/lifecycle.ts", "!run.turn && queueWaitOf(run)", "false"]],
   "callback-cursor": [["engine/callbacks/deliver.ts", "!attempt.delivered && !hopeless", "false"]],
 };

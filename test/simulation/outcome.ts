@@ -37,7 +37,9 @@ export const absorbedMishap = (tree: History[]): boolean =>
   tree.some(({ events }) =>
     events.some(
       ({ type, data }) =>
-        (type === "model.tool.completed" || (type === "step.failed" && data?.handled)) &&
+        (type === "model.tool.completed" ||
+          type === "loop.iteration.failed" ||
+          (type === "step.failed" && data?.handled)) &&
         isMishap((data?.error as { code: string } | undefined)?.code),
     ),
   );

@@ -1,3 +1,4 @@
+import type { Manifest } from "../../packages/core/schema/manifest.ts";
 import { type Part, textOf } from "../../packages/core/schema/messages.ts";
 import type { Json } from "../../packages/core/values/json.ts";
 import type { Config } from "../../packages/engine/host/config.ts";
@@ -93,6 +94,15 @@ function replyInTurn({ messages, tools = [] }: ModelRequest, agent: string, seen
   });
   return { content: [{ type: "text", text: answerTo(place) }, ...calls], finishReason: "stop", usage: USAGE };
 }
+
+/** What schedules start. It takes longer than the gap between two of their times. */
+const JOB: Manifest = {
+  schemaVersion: "1.0",
+  steps: [
+    { id: "send", type: "tool", tool: "save", input: { trail: "job" } },
+    { id: "nap", type: "sleep", duration: "25s" },
+  ],
+};
 
 const INPUT = { type: "object", properties: { trail: { type: "string" } } };
 const EFFECTS = { look: "read", save: "idempotent", send: "irreversible", pay: "irreversible" } as const;
@@ -193,7 +203,7 @@ export function outsideOf(world: () => World, config: Config, seen: Seen): Outsi
     };
 
     return {
-      host: { config, env: {}, agents: {}, module: { tools, functions, plugins, providers: { sim: model } } },
+      host: { config, env: {}, agents: { job: JOB }, module: { tools, functions, plugins, providers: { sim: model } } },
       egress,
       sandbox,
     };

@@ -8,6 +8,8 @@ import type { History } from "./history.ts";
 import { absorbedMishap, type Outcome, outcomeOf, treeOf, wasCutShort } from "./outcome.ts";
 import { CALLBACK_URL, USAGE } from "./outside.ts";
 import { Random } from "./random.ts";
+import { simulateSchedule } from "./schedule.ts";
+import { simulateSignals } from "./signals.ts";
 import { DAY } from "./timeline.ts";
 import { type Report, Trial } from "./trial.ts";
 import { sequential, workloadFor } from "./workload.ts";
@@ -35,6 +37,8 @@ async function referenceFor(number: number): Promise<Reference> {
 /** One seed. Throws when a promise is broken. `show` is given the world, to say what happened in it. */
 export async function simulate(seed: number, show?: (world: World, request: object) => void): Promise<Report> {
   if (seed % 5 === 4) return simulateConversation(seed, show);
+  if (seed % 10 === 3) return simulateSignals(seed, show);
+  if (seed % 20 === 8) return simulateSchedule(seed, show);
   const reference = await referenceFor(Math.floor(seed / SEEDS_PER_WORKLOAD));
   const random = new Random("trial", seed);
   const sweeps = reference.hasDeadlines || random.chance(0.75);

@@ -11,7 +11,7 @@ type Scene = { place: string[]; known: string[]; depth: number; times: number };
 /** Writes manifests in which every step has an id of its own, and starts whatever it sends with its place. */
 class Author {
   readonly agents: Record<string, Manifest> = {};
-  /** Whether any approval waits for its deadline, which only the sweeper sees to. */
+  /** Whether anything waits for a distant deadline, which only the sweeper sees to. */
   hasDeadlines = false;
   readonly #random: Random;
   #serial = 0;
@@ -74,6 +74,8 @@ class Author {
       "code",
       "sub",
       "agent",
+      "tool",
+      "nap",
     ]);
     const nests = this.#left > 0 && times <= 2;
     if (kind === "loop" && nests) {
@@ -83,6 +85,7 @@ class Author {
         ...(random.chance(0.7) ? { source: "rows" } : { maxIterations: 2 }),
         indexVariable: `at_${id}`,
         concurrency: random.pick([1, 2, 3]),
+        ...(random.chance(0.2) && { onItemError: "skip" as const }),
       };
       return { id, type: "loop", loop, steps: this.#steps(inner, random.int(1, 2)) };
     }
@@ -91,6 +94,12 @@ class Author {
       this.hasDeadlines ||= ignored;
       const onReject = random.pick(["continue", "continue", "continue", "fail", "cancel", "complete"] as const);
       return { id, type: "approval", prompt: text, onReject, timeoutMs: ignored ? 600_000 : undefined };
+    }
+    if (kind === "tool") return { id, type: "tool", tool: random.pick(TOOLS), input: { trail: text.split(" ")[0] } };
+    if (kind === "nap") {
+      const duration = random.pick(["300ms", "5s", "70s", "2h"]);
+      this.hasDeadlines ||= duration === "2h";
+      return { id, type: "sleep", duration };
     }
     if (kind === "hook") {
       const target = random.chance(0.6)

@@ -15,6 +15,8 @@ export const SECRETS = {
   STRIPE_HOOK_SECRET: "whsec_stripe_for_tests",
   SLACK_SECRET: "slack secret",
   STANDARD_SECRET: `whsec_${Buffer.from("a standard webhooks key for tests").toString("base64")}`,
+  SHOP_SECRET: "shop-secret-for-tests",
+  ERP_TOKEN: "erp-token-for-tests",
   STRIPE_KEY: "sk_test_for_tests",
 };
 
@@ -48,7 +50,13 @@ export async function changedProject(changes: Config) {
 /** The loopback servers that the fixture project talks to, and every variable that it reads. */
 export async function startSurroundings() {
   const [model, web] = await Promise.all([startModel(), startWeb()]);
-  const env = { ...SECRETS, MODEL_URL: model.url, WEB_URL: web.url, STEPWELL_ADMIN_KEY: ADMIN_KEY };
+  const env = {
+    ...SECRETS,
+    MODEL_URL: model.url,
+    WEB_URL: web.url,
+    ERP_URL: `${web.url}/erp/v2?site=1`,
+    STEPWELL_ADMIN_KEY: ADMIN_KEY,
+  };
   return { model, web, env, stop: async () => void (await Promise.all([model.stop(), web.stop()])) };
 }
 

@@ -42,3 +42,21 @@ export const proposes =
   (...tools: NonNullable<Reply["tools"]>): Rule =>
   ({ toolResults }) =>
     toolResults.length ? { text: toolResults.join("\n") } : { tools };
+
+export const call = (tool: string, input?: unknown, more: object = {}) => ({
+  id: tool,
+  type: "tool",
+  tool,
+  input,
+  ...more,
+});
+
+export const sleep = (duration: unknown, more: object = {}) => ({ id: "pause", type: "sleep", duration, ...more });
+
+export const waitFor = (signal: unknown, key?: unknown, more: object = {}) => ({
+  id: "wait",
+  type: "wait",
+  signal,
+  key,
+  ...more,
+});

@@ -1,10 +1,11 @@
 import { StepwellError } from "../../core/values/errors.ts";
-import { type Json, parseAnswer } from "../../core/values/json.ts";
+import type { Json, JsonObject } from "../../core/values/json.ts";
 import type { RunView } from "../../engine/runs/views/shapes.ts";
-import { type BudgetFlags, budgetOf, type WatchFlags } from "../flags.ts";
+import { type BudgetFlags, budgetOf, EXIT, textOrJson, type WatchFlags } from "../flags.ts";
 import { askedOf, stateOf } from "../summary.ts";
 import { withEngine } from "../target.ts";
 import type { Io } from "../terminal.ts";
+import { note, printJson } from "../terminal.ts";
 import { checkDetach, watch } from "../watch.ts";
 
 interface ResumeFlags extends WatchFlags, BudgetFlags {
@@ -17,6 +18,7 @@ interface ResumeFlags extends WatchFlags, BudgetFlags {
 }
 
 interface DecisionFlags extends WatchFlags {
+  arguments?: JsonObject;
   response?: string;
   by?: string;
 }
@@ -59,13 +61,37 @@ const decide =
   (approved: boolean) =>
   (io: Io, flags: DecisionFlags, runId: string, approvalId?: string): Promise<number> => {
     checkDetach(flags);
-    const response = flags.response === undefined ? undefined : (parseAnswer(flags.response) ?? flags.response);
+    const [input, response] = [flags.arguments, textOrJson(flags.response)];
     return withEngine(io, flags, async (engine) => {
       const view = await engine.view({ runId });
-      await engine.decide(view, approvalId ?? onlyApproval(view), { approved, response, decidedBy: flags.by });
+      await engine.decide(view, approvalId ?? onlyApproval(view), { approved, input, response, decidedBy: flags.by });
       return watch(io, engine, view, flags, view.lastEventCursor);
     });
   };
 
 export const approve = decide(true);
 export const deny = decide(false);
+
+interface SignalFlags extends WatchFlags {
+  key?: string;
+  run?: string;
+  data?: string;
+  idempotencyKey?: string;
+}
+
+export function signal(io: Io, flags: SignalFlags, name: string): Promise<number> {
+  checkDetach(flags);
+  const { key, run: runId, idempotencyKey } = flags;
+  const data = textOrJson(flags.data);
+  return withEngine(io, flags, async (engine) => {
+    if (runId !== undefined) {
+      const view = await engine.view({ runId });
+      await engine.signalRun(view, name, { data, idempotencyKey });
+      return watch(io, engine, view, flags, view.lastEventCursor);
+    }
+    const sent = await engine.signal(name, { key, data, idempotencyKey });
+    if (flags.format === "pretty") note(io, `Sent ${name}${key === undefined ? "" : ` for ${key}`}.`);
+    else printJson(io, sent, flags.format === "json" ? 2 : 0);
+    return EXIT.completed;
+  });
+}

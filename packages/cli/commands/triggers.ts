@@ -1,5 +1,5 @@
 import path from "node:path";
-import type { Overrides } from "../../core/schema/request.ts";
+import type { Tried } from "../../engine/http/routes/triggers.ts";
 import type { Delivery, TriggerView } from "../../engine/triggers/deliveries.ts";
 import { readSource } from "../../local/project/document.ts";
 import { route } from "../../sdk/engines/api.ts";
@@ -11,13 +11,29 @@ import { splitPair } from "../variables.ts";
 import { checkDetach, watch } from "../watch.ts";
 import { modelOf } from "./run.ts";
 
-type Trial = { outcome: "matched" | "filtered" | "failed"; agent: string; reason?: string; variables?: Overrides };
+type Trial = Tried & { routes?: Tried[] };
+
+function rowsOf({ outcome, reason, agent, signal, decide, session, goal, tenant, variables = [] }: Tried): string[][] {
+  const action = signal ? `send ${signal.name}` : decide ? "decide" : `run ${agent}`;
+  const given = Object.entries({ key: signal?.key, data: signal?.data, ...decide, ...session, goal, tenant });
+  return [
+    [outcome, reason ?? `would ${action}`],
+    ...[...given, ...variables.map(({ key, value }) => [key, value])].flatMap(([key, value]) =>
+      value === undefined ? [] : [[String(key), JSON.stringify(value)]],
+    ),
+  ];
+}
 
 export const list = (io: Io, flags: TargetFlags): Promise<void> =>
   withEngine(io, flags, async ({ api }) => {
     const found = await take(api.list<TriggerView>("/v1/triggers", "triggers"));
     const triggers = found.map((one) => (flags.url ? one : { ...one, url: new URL(one.url).pathname }));
-    printList(io, flags, "triggers", triggers, ({ problem: _, ...trigger }) => trigger);
+    printList(io, flags, "triggers", triggers, ({ name, source, actions, url }) => ({
+      name,
+      source,
+      agent: actions.join(", "),
+      url,
+    }));
     for (const { name, problem } of triggers) if (problem) note(io, `${name} holds its deliveries: ${problem}`, "red");
   });
 
@@ -48,20 +64,14 @@ export function attempt(io: Io, flags: TryFlags, trigger: string, payload: strin
   return withEngine(io, { ...flags, creates: true }, async (engine) => {
     const body = { body: value, headers, event: flags.event, model };
     const trial = await engine.api.request<Trial>("POST", route`/v1/triggers/${trigger}/try`, { body });
-    const { outcome, agent, reason, variables = [] } = trial;
-    if (flags.run && outcome === "matched") {
-      return watch(
-        io,
-        engine,
-        await engine.submit({ agent: { ref: agent }, variables, model, stream: flags.stream }),
-        flags,
-      );
+    const { outcome, routes = [trial] } = trial;
+    const { agent, variables, goal } = routes.find((one) => one.outcome === "matched" && one.agent) ?? {};
+    if (flags.run && agent) {
+      const request = { agent: { ref: agent }, variables, goal, model, stream: flags.stream };
+      return watch(io, engine, await engine.submit(request), flags);
     }
-    if (flags.format !== "pretty") printJson(io, trial, flags.format === "json" ? 2 : 0);
-    else {
-      const given = variables.map(({ key, value }) => [key, JSON.stringify(value)]);
-      printTable(io, [[outcome, reason ?? `would run ${agent}`], ...given], false);
-    }
+    if (flags.format === "pretty") printTable(io, routes.flatMap(rowsOf), false);
+    else printJson(io, trial, flags.format === "json" ? 2 : 0);
     return outcome === "failed" ? EXIT.failed : EXIT.completed;
   });
 }

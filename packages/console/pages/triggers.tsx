@@ -12,6 +12,8 @@ import { useResource } from "../requests.ts";
 
 const STATES = {
   started: "done",
+  signalled: "done",
+  decided: "done",
   duplicate: "stopped",
   filtered: "stopped",
   held: "waiting",
@@ -58,8 +60,12 @@ export function TriggersPage({ query }: { query: Query }): JSX.Element {
                   onChange={(name) => go(linkTo("triggers", { name }))}
                 />
                 <span class="muted grow">
-                  Signed as <code>{trigger.source}</code>, and starts{" "}
-                  <a href={linkTo("runs", { agent: trigger.agent })}>{trigger.agent}</a>
+                  Signed as <code>{trigger.source}</code>, for{" "}
+                  {trigger.agent ? (
+                    <a href={linkTo("runs", { agent: trigger.agent })}>{trigger.agent}</a>
+                  ) : (
+                    trigger.actions.join(", ")
+                  )}
                 </span>
                 <code class="muted id">{trigger.url}</code>
               </div>

@@ -1,5 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
+import { parseJson } from "../../core/values/whole.ts";
 import type { Approval } from "../../engine/runs/views/shapes.ts";
 import { route } from "../../sdk/engines/api.ts";
 import { runLink } from "../place.ts";
@@ -16,11 +17,16 @@ export function ApprovalCard({ runId, approval, children }: Props): JSX.Element 
   const { id, toolName, stepId, prompt, input, reason, requestedAt, expiresAt } = approval;
   const url = approval.promptUrl ?? approval.inputUrl;
   const [response, setResponse] = useState("");
+  const [edited, setEdited] = useState<string>();
   const { busy, error, run } = useAction();
   const decide = (approved: boolean): Promise<void> =>
     run(() =>
       api.request("POST", route`/v1/runs/${runId}/approvals/${id}`, {
-        body: { approved, response: response || undefined },
+        body: {
+          approved,
+          response: response || undefined,
+          input: approved && edited !== undefined ? parseJson(edited) : undefined,
+        },
       }),
     );
   // The second half of a double click could land on the card that has just taken this one's place.
@@ -43,6 +49,13 @@ export function ApprovalCard({ runId, approval, children }: Props): JSX.Element 
         <div class="asked">
           {url ? (
             <Download url={url} name={`${id}.json`} label="Too large to show. Download it" />
+          ) : edited !== undefined ? (
+            <textarea
+              aria-label="Arguments"
+              rows={6}
+              value={edited}
+              onInput={(event) => setEdited(event.currentTarget.value)}
+            />
           ) : prompt === undefined ? (
             <Value of={input} />
           ) : (
@@ -59,6 +72,14 @@ export function ApprovalCard({ runId, approval, children }: Props): JSX.Element 
             value={response}
             onInput={(event) => setResponse(event.currentTarget.value)}
           />
+          {input && (
+            <button
+              type="button"
+              onClick={() => setEdited(edited === undefined ? JSON.stringify(input, null, 2) : undefined)}
+            >
+              {edited === undefined ? "Correct" : "Undo"}
+            </button>
+          )}
           <button type="button" disabled={busy} onClick={onClick(false)}>
             Deny
           </button>

@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { isActive } from "../../core/record/run.ts";
 import type { ResumeRequest } from "../../core/schema/request.ts";
-import { parseAnswer } from "../../core/values/json.ts";
+import { parseAnswer, parseValue } from "../../core/values/json.ts";
 import type { RunView } from "../../engine/runs/views/shapes.ts";
 import { route } from "../../sdk/engines/api.ts";
 import { Dialog, Field, type Fields } from "../parts/dialog.tsx";
@@ -12,15 +12,16 @@ import { whyStopped } from "./summary.ts";
 
 type Props = { run: RunView; onClose(): void };
 
-const DIALOGS = { Resume: ResumeDialog, Cancel: CancelDialog, Delete: DeleteDialog };
+const DIALOGS = { Signal: SignalDialog, Resume: ResumeDialog, Cancel: CancelDialog, Delete: DeleteDialog };
 type Name = keyof typeof DIALOGS;
 
 /** A sub-run is resumed and deleted through its root. */
-function offered({ status, stopReason, parentRunId }: RunView): Name[] {
+function offered({ status, stopReason, parentRunId, waits }: RunView): Name[] {
   const unfinished = isActive(status) || status === "suspended";
-  const resumable = status === "failed" || (status === "suspended" && stopReason !== "awaiting_approval");
-  if (parentRunId) return unfinished ? ["Cancel"] : [];
-  return [unfinished ? "Cancel" : "Delete", ...(resumable ? (["Resume"] as const) : [])];
+  const resumable = status === "failed" || stopReason === "budget_exhausted" || stopReason === "credit_exhausted";
+  const signals: Name[] = waits.some(({ signal }) => signal) ? ["Signal"] : [];
+  if (parentRunId) return unfinished ? ["Cancel", ...signals] : [];
+  return [unfinished ? "Cancel" : "Delete", ...signals, ...(resumable ? (["Resume"] as const) : [])];
 }
 
 export function Actions({ run }: { run: RunView }): JSX.Element | null {
@@ -45,6 +46,31 @@ function CancelDialog({ run, onClose }: Props): JSX.Element {
   return (
     <Dialog title="Cancel this run?" confirm="Cancel the run" danger onSubmit={cancel} onClose={onClose}>
       <p>Its sub-runs stop too, and it cannot be resumed. What its tools have already done stays done.</p>
+    </Dialog>
+  );
+}
+
+function SignalDialog({ run, onClose }: Props): JSX.Element {
+  const { api } = useSession();
+  const [names] = useState([...new Set(run.waits.flatMap(({ signal = [] }) => signal))]);
+  const [opened] = useState(`console ${run.updatedAt}`);
+  const send = ({ name = "", data }: Fields): Promise<unknown> =>
+    api.request("POST", route`/v1/runs/${run.runId}/signals/${name}`, {
+      headers: { "idempotency-key": opened },
+      body: { data: data ? (parseValue(data) ?? data) : undefined },
+    });
+  return (
+    <Dialog title="Send a signal to this run" confirm="Send the signal" onSubmit={send} onClose={onClose}>
+      <Field label="Signal">
+        <select name="name">
+          {names.map((name) => (
+            <option key={name}>{name}</option>
+          ))}
+        </select>
+      </Field>
+      <Field label="Data" hint="text or JSON, optional">
+        <textarea name="data" rows={3} />
+      </Field>
     </Dialog>
   );
 }

@@ -6,6 +6,8 @@ import { type Span, stateOf } from "../timeline/span.ts";
 export const STOP_TITLES: Record<StopReason, string> = {
   completed: "Completed",
   awaiting_approval: "Awaiting approval",
+  awaiting_signal: "Awaiting a signal",
+  sleeping: "Sleeping",
   budget_exhausted: "Out of budget",
   credit_exhausted: "Out of credit",
   max_steps: "Too many steps",
@@ -35,18 +37,26 @@ function budgetSpent(run: RunView): string {
   return `It has used ${spent.filter(Boolean).join(" and ")}. Resume it with a higher budget.`;
 }
 
+function describeWait({ stepId, signal, key, until }: RunView["waits"][number]): string {
+  const what = signal ? `waits for ${[signal].flat().join(" or ")}${key ? ` with the key ${key}` : ""}` : "sleeps";
+  return `The step ${stepId} ${what}${until ? ` until ${new Date(until).toLocaleString()}` : ""}.`;
+}
+
 /** Why the run stopped and what to do about it. Undefined when the status says it all. */
 export function whyStopped(run: RunView): string | undefined {
   switch (run.stopReason) {
     case "awaiting_approval":
       return `A person must decide on ${run.approvals.map(({ toolName, stepId }) => toolName ?? stepId).join(", ")}.`;
+    case "sleeping":
+    case "awaiting_signal":
+      return run.waits.map(describeWait).join(" ");
     case "budget_exhausted":
       return budgetSpent(run);
     case "credit_exhausted":
       return "The tenant's credit is spent. The run goes on by itself when credit is added.";
     default:
       return run.waits.some(({ kind }) => kind === "queue")
-        ? "It is waiting for the turns ahead of it in its session."
+        ? `It is waiting for the ${run.metadata?.sessionId ? "turns ahead of it in its session" : "runs ahead of it"}.`
         : run.error?.message;
   }
 }

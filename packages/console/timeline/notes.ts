@@ -69,6 +69,13 @@ export function describeEvent(type: string, data: Data): string | undefined {
       return "An irreversible call was under way, and may or may not have acted.";
     case "call.resolved":
       return `${data.decidedBy ?? "An operator"} ${SETTLEMENTS[String(data.answer)]}`;
+    case "wait.started": {
+      const what = data.signal ? `Waits for ${[data.signal].flat().join(" or ")}` : "Sleeps";
+      const until = data.until && `until ${new Date(String(data.until)).toLocaleString()}`;
+      return `${sentence(what, data.key ? `with the key ${data.key}` : undefined, until as string | undefined)}.`;
+    }
+    case "signal.received":
+      return `The signal ${data.name} has come.`;
     case "loop.goal.met":
       return `The goal was met in iteration ${data.iteration}.`;
     case "agent.loop.stage":

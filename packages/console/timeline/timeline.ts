@@ -120,7 +120,8 @@ export class Timeline {
     const name = `iteration ${fact.frameId} ${fact.data.iteration}`;
     const span =
       this.#named.get(name) ?? this.#begin(name, loop, fact, "iteration", `Iteration ${fact.data.iteration}`);
-    if (fact.type.endsWith("completed")) end(span, fact);
+    if (/completed|failed/.test(fact.type)) end(span, fact);
+    if (fact.type.endsWith("failed")) this.#halted = [];
     if (fact.type.endsWith("skipped")) Object.assign(span, { state: "stopped", end: fact.at, hint: "skipped" });
   }
 
@@ -131,7 +132,7 @@ export class Timeline {
     if (span) {
       end(span, fact, data.approved ? "done" : "failed");
       span.hint = data.expired ? "expired" : `${data.approved ? "approved" : "denied"} by ${data.decidedBy}`;
-      span.output = shown(data, "response");
+      span.output = shown(data, "input") ?? shown(data, "response");
     } else if (data.runId === fact.runId) {
       // A sub-run's request is repeated in its parent's log, but its decision is not.
       const asked = this.#begin(name, this.#callOf(fact) ?? step, fact, "approval", "Approval");
@@ -144,6 +145,7 @@ export class Timeline {
     const name = `run ${childRunId}`;
     const span = this.#named.get(name) ?? this.#begin(name, this.#callOf(fact) ?? step, fact, "run", "Sub-run");
     span.runId = childRunId;
+    if (fact.data.detached) Object.assign(span, { state: "done", end: fact.at, hint: "detached" });
     if (span.parent?.kind === "tool") span.parent.calledAt ??= fact.at;
     if (status) Object.assign(span, { state: STATE_OF[status as Status], end: fact.at });
   }

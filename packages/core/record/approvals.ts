@@ -3,8 +3,9 @@ import { byteLength, type JsonObject } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
 import { setSlots } from "../values/scope.ts";
 import { type Slot, sizeOf, type Values } from "../values/slots.ts";
+import { LAST_DATE_MS } from "../values/time.ts";
 import type { Change } from "./change.ts";
-import type { Decision, Owner, Run } from "./run.ts";
+import type { Correction, Decision, Owner, Run } from "./run.ts";
 import type { ApprovalWait } from "./waits.ts";
 import { dropWait, openApprovals } from "./waits.ts";
 
@@ -19,13 +20,11 @@ export type Fate = "undecided" | "approved" | "refused" | "expired";
 export const fateFrom = ({ approved, expired }: Partial<Decision>): Fate =>
   expired ? "expired" : approved ? "approved" : "refused";
 
-function noteFate({ run, values }: Change, id: number, fate: Fate): void {
+/** The hash of a correction follows the fate, after a space. */
+function noteFate({ run, values }: Change, id: number, fate: Fate, correction?: Correction): void {
   run.fates ??= {};
-  setSlots(values, run.fates, { [id]: { is: fate } });
+  setSlots(values, run.fates, { [id]: { is: correction ? `${fate} ${correction.hash}` : fate } });
 }
-
-/** The end of the year 9999. A later deadline has no ISO date. */
-const LAST_DATE_MS = 253_402_300_799_000;
 
 /** `shown` is what the person who decides will see. */
 export function requestApproval(
@@ -59,20 +58,14 @@ export function requestApproval(
 
 export function decide(change: Change, wait: ApprovalWait, answer: Omit<Decision, "respondedAt">): void {
   const decision: Decision = { ...answer, respondedAt: new Date(change.now).toISOString() };
-  const { response, ...rest } = decision;
+  const { response, correction, ...rest } = decision;
   wait.decision = change.values.put(decision);
-  noteFate(change, wait.id, fateFrom(decision));
+  noteFate(change, wait.id, fateFrom(decision), correction);
   const data = { approvalId: approvalId([wait.id]), ...rest, hasResponse: response !== undefined };
   change.emit("approval.resolved", wait.owner, data, {
     response: response === undefined ? undefined : change.values.put(response),
+    input: correction && change.values.put(correction.input),
   });
-}
-
-export function expireApprovals(change: Change): void {
-  for (const wait of openApprovals(change.run)) {
-    if (wait.deadline !== undefined && wait.deadline <= change.now)
-      decide(change, wait, { approved: false, expired: true });
-  }
 }
 
 /** Gives a decision to the wait's owner, once. */

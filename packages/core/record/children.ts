@@ -3,12 +3,12 @@ import type { Manifest, SubRunStep } from "../schema/manifest.ts";
 import { nodeAt, type Plan } from "../schema/program.ts";
 import { listOf } from "../schema/request.ts";
 import { failure, formatPath } from "../values/errors.ts";
-import { type JsonObject, own } from "../values/json.ts";
+import { own } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
 import { addUsage, emptyMeter } from "../values/usage.ts";
 import { approvalId, approvalRoute } from "./approvals.ts";
 import type { Change } from "./change.ts";
-import type { Asked } from "./events.ts";
+import type { Asked, OfCall } from "./events.ts";
 import type { Report } from "./inputs.ts";
 import { type Child, type Directive, isActive, isFinal, type Run, type Stop } from "./run.ts";
 import type { At } from "./step.ts";
@@ -28,9 +28,18 @@ export function manifestOf({ program, settings }: Plan, launch: Launch): Manifes
   return manifest;
 }
 
-export function startChild({ change, owner, fanOut }: At, launch: Launch, details?: JsonObject): number | Stop {
+export const depthOf = ({ lineage, parent }: Run): number => lineage?.depth ?? parent?.depth ?? 0;
+
+export const submittedAt = ({ lineage, createdAt }: Run): number => lineage?.submittedAt ?? createdAt;
+
+export function startChild(
+  { change, owner, fanOut }: At,
+  launch: Launch,
+  details?: Partial<OfCall> & { detached?: boolean },
+): number | Stop {
   const { run, plan, values } = change;
-  if ((run.parent?.depth ?? 0) >= LIMITS.subRunDepth) {
+  const detached = details?.detached;
+  if (depthOf(run) >= LIMITS.subRunDepth) {
     const message = `Sub-runs are nested deeper than the limit of ${LIMITS.subRunDepth}. Look for agents that call each other without end.`;
     return { reason: "error", error: failure("SUB_RUN_TOO_DEEP", message) };
   }
@@ -43,18 +52,19 @@ export function startChild({ change, owner, fanOut }: At, launch: Launch, detail
   const id = change.nextId();
   const budget =
     run.budget && Object.fromEntries(DIMENSIONS.flatMap((key) => (run.budget?.[key] === undefined ? [] : [[key, 0]])));
-  const directive: Directive = { serial: 1, want: "run", resumes: 0, budget };
+  const directive: Directive = { serial: 1, want: "run", resumes: 0, budget: detached ? undefined : budget };
   run.subRuns = (run.subRuns ?? 0) + 1;
   run.children.push({
     id,
     owner,
     launch: values.put(launch),
+    detached,
     directive,
     delivered: 0,
     seen: 0,
     status: "running",
     usage: emptyMeter(),
-    width: widthForChild(run, fanOut),
+    width: detached ? 1 : widthForChild(run, fanOut),
   });
   change.emit("sub-run.started", owner, {
     childRunId: childRunId(run, id),
@@ -72,6 +82,14 @@ export function direct(child: Child, changes: Partial<Directive>): void {
   child.directive = { ...child.directive, ...changes, serial: child.directive.serial + 1 };
   child.status = "running";
   delete child.stop;
+}
+
+/** A directive has reached its child. A detached one has then been started, which is all that its step waits for. */
+export function noteDelivered(run: Run, child: Child, serial: number): void {
+  child.delivered = serial;
+  if (!child.detached) return;
+  child.status = "completed";
+  child.stop = { reason: "completed", output: { is: { runId: childRunId(run, child.id) } } };
 }
 
 /** The link stays until the child has stopped, so that the last of its usage is counted. */
@@ -102,6 +120,7 @@ export function pollChild(change: Change, id: number): (Stop & Pick<Child, "usag
   if (!child?.stop || child.status === "suspended") return undefined;
   const { stop, usage, owner, status, acted } = child;
   if (status === "completed" || (status === "cancelled" && !acted)) unlink(run, child);
+  if (child.detached) return { ...stop, usage };
   const data = {
     childRunId: childRunId(run, id),
     status,
@@ -158,7 +177,8 @@ export function shareBudget({ run }: Change): void {
   if (run.stop) return;
   const limited = DIMENSIONS.filter((dimension) => run.budget?.[dimension] !== undefined);
   const asking = run.children.filter(
-    ({ seen, directive, stop }) => (seen === 0 && directive.serial === 1) || stop?.reason === "budget_exhausted",
+    ({ detached, seen, directive, stop }) =>
+      !detached && ((seen === 0 && directive.serial === 1) || stop?.reason === "budget_exhausted"),
   );
   for (const [at, child] of asking.entries()) {
     const { budget } = child.directive;

@@ -46,11 +46,13 @@ function madeBy({ run, plan, values }: Reading, task: WorkTask): Partial<CallInD
   const request = requestOf(run, plan, values, task);
   if ("code" in request) return {};
   const { method, body, ownKey } = request;
-  const { origin, pathname, search } = new URL(request.url);
+  const { connection } = nodeAt<WebhookStep>(plan.program, task.owner.step).step;
+  const { origin, pathname, search } = new URL(request.url, "http://connection");
+  const shownOrigin = connection === undefined ? origin : "";
   // Headers are never shown, and neither is what the host has written for another tenant. Both can hold secrets.
   const input = plan.settings.confidential
-    ? { method, url: origin }
-    : { method, url: origin + pathname + search, body };
+    ? { method, connection, url: shownOrigin }
+    : { method, connection, url: shownOrigin + pathname + search, body };
   return { input, idempotencyKey: ownKey };
 }
 

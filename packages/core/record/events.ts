@@ -92,7 +92,9 @@ const EVENTS = {
   "model.tool.completed": event<Ended, "output">(),
   "policy.decision": event<OfCall & Ruling>(),
   "approval.requested": event<Asked, "prompt" | "input">(),
-  "approval.resolved": event<Decided, "response">(),
+  "approval.resolved": event<Decided, "response" | "input">(),
+  "wait.started": event<{ kind: string; until?: string; signal?: string[]; key?: string }>(),
+  "signal.received": event<{ name: string; key?: string }>(),
   "call.resolved": event<{
     callId: string;
     answer: "output" | "error" | "retry";
@@ -103,6 +105,7 @@ const EVENTS = {
   "loop.iteration.started": event<Iteration>(),
   "loop.iteration.skipped": event<Iteration>(),
   "loop.iteration.completed": event<Iteration>(),
+  "loop.iteration.failed": event<Iteration & { error: Failure }>(),
   "loop.goal.met": event<{ iteration: number }>(),
   "agent.loop.iteration": event<{ iteration: number; maxIterations: number }>(),
   "agent.loop.stage": event<{ iteration: number; stage: string; score?: number }, "text">(),
@@ -115,7 +118,12 @@ const EVENTS = {
   "code.execution.retry": event<Retry>(),
   "code.execution.completed": event<Ended, "output">(),
   "sub-run.started": event<
-    Child & { hasInlineManifest: boolean; hasManifestReference: boolean; mappedVariableCount: number } & Partial<OfCall>
+    Child & {
+      hasInlineManifest: boolean;
+      hasManifestReference: boolean;
+      mappedVariableCount: number;
+      detached?: boolean;
+    } & Partial<OfCall>
   >(),
   "sub-run.completed": event<ChildEnded>(),
   "sub-run.failed": event<ChildEnded>(),

@@ -1,5 +1,6 @@
 import type { Stage } from "../schema/governance.ts";
 import type { Step } from "../schema/manifest.ts";
+import type { Failure } from "../values/errors.ts";
 import type { Scope } from "../values/scope.ts";
 import type { List, Ref, Slot } from "../values/slots.ts";
 import type { ModelJob } from "./run.ts";
@@ -17,6 +18,8 @@ export type FrameStates = {
   graph: GraphState;
   sequence: Block;
   approval: { wait?: number };
+  sleep: { wait?: number };
+  wait: { wait?: number };
   "sub-run": { child?: number };
   webhook: { task?: number };
   code: { task?: number };
@@ -24,7 +27,7 @@ export type FrameStates = {
 };
 
 /** An iteration writes to a scope of its own, which is merged into the loop's when its turn to join comes. */
-export type Iteration = { position: number; block: Block; done?: boolean; skipped?: boolean };
+export type Iteration = { position: number; block: Block; done?: boolean; skipped?: boolean; error?: Slot<Failure> };
 
 export type LoopState = {
   source?: Ref;
@@ -34,6 +37,8 @@ export type LoopState = {
   text: boolean;
   next: number;
   results: { items: List; bytes: number };
+  /** The items that were skipped for their errors. */
+  errors?: { items: List; bytes: number };
   iterations: Iteration[];
   previous?: Slot;
   last?: Slot;

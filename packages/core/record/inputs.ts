@@ -6,12 +6,30 @@ import type { Failure } from "../values/errors.ts";
 import type { Json, JsonObject } from "../values/json.ts";
 import type { Meter, Usage } from "../values/usage.ts";
 import type { Details, Notice, Ruling } from "./events.ts";
-import type { Allowance, Directive, Lease, Parent, Resolution, Status, StopReason, Tally } from "./run.ts";
+import type {
+  Allowance,
+  Decision,
+  Directive,
+  Lease,
+  Parent,
+  Resolution,
+  Run,
+  Status,
+  StopReason,
+  Tally,
+} from "./run.ts";
+import type { Look } from "./signals.ts";
 import type { TurnChanges, TurnHook } from "./turn.ts";
 
 /** What the host decided about a tool call that the model proposed. */
 export type Verdict =
-  | { do: "run"; effect: "read" | "idempotent" | "irreversible"; timeoutMs: number; approval?: ApprovalNeed }
+  | {
+      do: "run";
+      effect: "read" | "idempotent" | "irreversible";
+      timeoutMs: number;
+      retries?: number;
+      approval?: ApprovalNeed;
+    }
   | { do: "delegate"; agent: string; approval?: ApprovalNeed }
   /** The call does not run, and this goes back to the model. */
   | { do: "answer"; output?: Json; error?: Failure }
@@ -83,6 +101,8 @@ export type Outcome =
       type: "result";
       output?: Json;
       error?: Failure;
+      /** The call has failed in a way that does no harm if it is made again. */
+      repeatable?: boolean;
       details?: Details;
       ends?: boolean;
       question?: Question;
@@ -91,6 +111,7 @@ export type Outcome =
     } & Extras)
   /** A turn's hooks have run, and `events` take the place of the first `taken` entries of its outbox. */
   | { type: "hooked"; taken: number; events: Event[]; start?: TurnStart; error?: Failure }
+  | { type: "looked"; looks: Look[] }
   /** A chore is done. A report or a directive has arrived up to this version or serial. */
   | { type: "done"; upTo?: number }
   /** `done` callbacks are done with, up to `sent`. The next one has failed `failures` times. */
@@ -132,6 +153,7 @@ export type Start = {
   stepMicroUsd: number;
   prepaid: boolean;
   parent?: Pick<Parent, "runId" | "uid" | "child" | "depth" | "root" | "width" | "spent">;
+  lineage?: Run["lineage"];
   order?: Order;
   hooks?: TurnHook[];
 };
@@ -146,7 +168,9 @@ export type Input =
   | { type: "renew"; token: string }
   /** With `next`, the same commit claims the driver's next model call. */
   | { type: "settle"; token: string; outcome: Outcome; next?: Claimant }
-  | { type: "decide"; wait: number; approved: boolean; response?: Json; decidedBy?: string; keyId?: string }
+  | ({ type: "decide"; wait: number } & Omit<Decision, "respondedAt" | "expired">)
+  /** A signal's sender has looked on the run's behalf. */
+  | { type: "looked"; looks: Look[] }
   | { type: "cancel" }
   /** The run cannot be moved on, and trying again would not help. */
   | { type: "fault"; error: Failure }

@@ -6,7 +6,7 @@ import { sizeOf } from "../values/slots.ts";
 import type { Proposal, Question, Reply } from "./inputs.ts";
 import type { KeptPart } from "./transcript.ts";
 
-export type Call = Omit<Proposal, "input"> & { input: Slot };
+export type Call = Omit<Proposal, "input"> & { input: Slot; corrected?: boolean };
 
 /** What the owner of a model task takes. */
 export type ModelResult = Pick<

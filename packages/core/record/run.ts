@@ -9,7 +9,9 @@ import type { Meter } from "../values/usage.ts";
 import type { Launch } from "./children.ts";
 import type { CallInDoubt } from "./doubts.ts";
 import type { Block } from "./frames.ts";
+import type { Proposal } from "./inputs.ts";
 import type { Call } from "./results.ts";
+import type { Listener } from "./signals.ts";
 import type { TurnState } from "./turn.ts";
 import type { Bindings } from "./variables.ts";
 import type { Wait } from "./waits.ts";
@@ -23,6 +25,8 @@ export type Status = (typeof STATUSES)[number];
 export const STATUS_OF = {
   completed: "completed",
   awaiting_approval: "suspended",
+  awaiting_signal: "suspended",
+  sleeping: "suspended",
   budget_exhausted: "suspended",
   credit_exhausted: "suspended",
   max_steps: "failed",
@@ -43,13 +47,16 @@ export const isBusy = (run: Run): boolean => [run, ...run.children].some(({ stat
 
 /**
  * Why a step, or the run, cannot go on. `output` is the best that there is to show. An `abrupt` stop does not wait for
- * the run's children, which may be out of reach.
+ * the run's children, which may be out of reach. `step` is the innermost one that it came from.
  */
-export type Stop = { reason: StopReason; error?: Failure; output?: Slot; abrupt?: boolean };
+export type Stop = { reason: StopReason; error?: Failure; output?: Slot; abrupt?: boolean; step?: number };
+
+/** The code of a tool's error that is to fail the run. */
+export const TOOL_FATAL = "TOOL_FATAL";
 
 /** A step's own faults, which a step around it or a model may go on from. Never a denial, a doubt or a cancel. */
-export const isOwnFault = ({ reason }: Stop): boolean =>
-  reason === "error" || reason === "max_steps" || reason === "contract_failed";
+export const isOwnFault = ({ reason, error }: Stop): boolean =>
+  (reason === "error" && error?.code !== TOOL_FATAL) || reason === "max_steps" || reason === "contract_failed";
 
 /** A step of the program, and one execution of it. */
 export type Owner = { step: number; frame: number };
@@ -75,6 +82,9 @@ export type Work =
       call: Slot<Call>;
       serial: number;
       once?: boolean;
+      retries?: number;
+      /** A resume has made its tool step try again. */
+      again?: boolean;
       decision?: Slot;
       reported?: Slot<CalledAgentResult>;
     }
@@ -82,13 +92,15 @@ export type Work =
   | { kind: "webhook"; bindings: Slot<Bindings> }
   | { kind: "code"; bindings: Slot<Bindings> };
 
-/** Bookkeeping is free, and is retried without end. A nudge only makes the reducer run. `hooks` are a turn's. */
+/** Bookkeeping is free, and is retried without end. A nudge or a timer only makes the reducer run. */
 export type Chore =
   | { kind: "callback" }
   | { kind: "report" }
   | { kind: "direct"; child: number }
   | { kind: "trace"; stoppedAt: string }
   | { kind: "nudge" }
+  | { kind: "timer" }
+  | { kind: "look" }
   | { kind: "hooks" };
 
 export type Lease = { token: string; until: number; driver: string; host?: string };
@@ -123,7 +135,11 @@ export type Decision = {
   decidedBy?: string;
   keyId?: string;
   expired?: boolean;
+  correction?: Correction;
 };
+
+/** An approver's own arguments for a call, as the host has vetted them. `hash` tells a repeat of the decision. */
+export type Correction = Pick<Proposal, "input" | "masked" | "decisions"> & { hash: string };
 
 /** Limits on a whole tree of runs. */
 export type Allowance = { totalTokens?: number; costMicroUsd?: number };
@@ -154,6 +170,8 @@ export type Child = {
   /** Gone once the step no longer cares about the result. */
   owner?: Owner;
   launch: Slot<Launch>;
+  /** It is to be a run of its own, so the link lasts only until it has been started. */
+  detached?: boolean;
   directive: Directive;
   delivered: number;
   /** The child's version at its last news, and what that news was. */
@@ -262,6 +280,12 @@ export type Run = {
   budget?: Allowance;
   bill: Bill;
   parent?: Parent;
+  /** For a run that another has started: when the first of the line was submitted, and how many lie between. */
+  lineage?: { submittedAt: number; depth: number };
+  /** By channel, the numbers of the signals that it has taken. */
+  signals?: Scope;
+  /** The listeners of closed waits that are still in the store. */
+  unlisting?: Listener[];
   /** The log is the outbox: callbacks are owed while `sent` is behind `owed`. Of `total`, `done` are not. */
   callback?: { sent: Cursor; owed: Cursor; failures: number; total: number; done: number };
   /** The place that it holds in a queue. */

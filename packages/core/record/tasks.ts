@@ -29,10 +29,10 @@ export function addWork(change: Change, owner: Owner, job: Work, timeoutMs: numb
 }
 
 /** A run has at most one of each chore. */
-export function ensureChore(change: Change, job: Chore): void {
+export function ensureChore(change: Change, job: Chore, notBefore?: number): void {
   const wanted = JSON.stringify(job);
   if (change.run.tasks.some((task) => task.job.kind === job.kind && JSON.stringify(task.job) === wanted)) return;
-  change.run.tasks.push({ id: change.nextId(), job, timeoutMs: CHORE_TIMEOUT_MS, attempts: 0 });
+  change.run.tasks.push({ id: change.nextId(), job, timeoutMs: CHORE_TIMEOUT_MS, attempts: 0, notBefore });
 }
 
 export function removeTask(run: Run, id: number): void {

@@ -15,7 +15,8 @@ export type KeptPart = [rest: JsonObject] | [rest: JsonObject, payload: Slot];
 export type Entry =
   | { kind: "opening"; bindings: Bindings }
   | { kind: "reply"; parts: KeptPart[]; model: string }
-  | { kind: "result"; callId: string; name: string; output?: Slot; error?: Failure; effect?: boolean }
+  /** `input` is there if an approver has corrected the call. */
+  | { kind: "result"; callId: string; name: string; input?: Slot; output?: Slot; error?: Failure; effect?: boolean }
   /** Something that the engine tells the model. */
   | { kind: "note"; text: string }
   | { kind: "summary"; text: Slot; rounds: number }
@@ -46,6 +47,6 @@ export function restorePart(values: Values, [rest, payload]: KeptPart): Part {
 
 export function slotsOf(entry: Entry): Slot[] {
   if (entry.kind === "reply") return entry.parts.flatMap(([, payload]) => payload ?? []);
-  if (entry.kind === "result") return entry.output ? [entry.output] : [];
+  if (entry.kind === "result") return [entry.input ?? [], entry.output ?? []].flat();
   return entry.kind === "summary" || entry.kind === "stage" ? [entry.text] : [];
 }

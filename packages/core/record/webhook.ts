@@ -1,3 +1,4 @@
+import { beforeQuery, dotSegments } from "../schema/check.ts";
 import type { WebhookStep } from "../schema/manifest.ts";
 import { type Node, nodeAt, type Plan } from "../schema/program.ts";
 import { type Failure, failure, failureOf, StepwellError } from "../values/errors.ts";
@@ -6,7 +7,7 @@ import { LIMITS } from "../values/limits.ts";
 import { type Lookup, rootOf } from "../values/paths.ts";
 import { inUrl, renderBody } from "../values/request-body.ts";
 import type { Values } from "../values/slots.ts";
-import { metered, render, templatePaths } from "../values/template.ts";
+import { firstMissing, metered, render, templatePaths } from "../values/template.ts";
 import type { Run } from "./run.ts";
 import type { WorkTask } from "./tasks.ts";
 import { Variables } from "./variables.ts";
@@ -20,18 +21,6 @@ export const effectOf = ({ effect, method = "POST", idempotencyKey, retries }: W
 
 /** A header holds visible ASCII. Anything else, a line break above all, is percent-encoded. */
 const inHeader = (value: Json | undefined): string => asText(value).replace(/[^ -~]+/g, inUrl);
-
-const beforeQuery = (url: string): string => /^(?:\{\{[^{}]*\}\}|[^?#])*/.exec(url)?.[0] ?? "";
-
-const dotSegments = (url: string): number =>
-  beforeQuery(url)
-    .split("/")
-    .filter((part) => /^(\.|%2e){1,2}$/i.test(part)).length;
-
-const firstMissing = (template: string, lookup: Lookup): string | undefined =>
-  templatePaths(template)
-    .find((path) => (lookup(path, false) ?? "") === "")
-    ?.join(".");
 
 const variesInLoop = (key: string, { parent }: Node): boolean =>
   !parent || templatePaths(key).some((path) => parent.writes.has(rootOf(path)));

@@ -12,6 +12,7 @@ import { leaseEnd, loseLeases } from "./leases.ts";
 import { cancel, interrupt, obey } from "./lifecycle.ts";
 import { markDeleted, resume } from "./requests.ts";
 import { acceptBatch, settle } from "./settle.ts";
+import { acceptLooks } from "./signals.ts";
 import { start } from "./start.ts";
 /** Applies what the input itself says. What follows from it is the same for every input. */
 export function accept(change: Change, input: Input): StepwellError | undefined {
@@ -41,6 +42,9 @@ export function accept(change: Change, input: Input): StepwellError | undefined 
       decide(change, wait, answer);
       break;
     }
+    case "looked":
+      acceptLooks(change, input.looks);
+      break;
     case "cancel":
       cancel(change);
       break;

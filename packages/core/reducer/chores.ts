@@ -2,10 +2,11 @@ import type { Change } from "../record/change.ts";
 import { isBusy, isFinal, type Run } from "../record/run.ts";
 import { ensureChore, isWork, openTasks } from "../record/tasks.ts";
 import { roughTally } from "../record/tree-limits.ts";
-import { openApprovals, openWaits } from "../record/waits.ts";
+import { openApprovals } from "../record/waits.ts";
 import { formatCursor } from "../values/cursor.ts";
 import { oweCallbacks } from "./callbacks.ts";
 import type { Reducing } from "./reducing.ts";
+import { timerDueAt } from "./timers.ts";
 
 /** All that a parent acts on. */
 const newsOf = (run: Run): string =>
@@ -51,7 +52,7 @@ export function dueAt(run: Run, now: number): number | undefined {
   const times = [
     ...openTasks(run).map(({ notBefore = 0 }) => (notBefore > now ? notBefore : roundUp(now + GRACE_MS, GRACE_MS))),
     ...run.tasks.map(({ lease }) => lease && roundUp(lease.until, 60_000)),
-    ...openWaits(run).map(({ deadline }) => deadline),
+    timerDueAt(run, now),
     run.deadline,
     expiryOf(run),
   ].filter((time) => time !== undefined);

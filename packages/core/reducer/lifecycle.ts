@@ -16,6 +16,7 @@ import {
 import { failed } from "../record/step.ts";
 import { finishTask, isWork, type Unfinished, type WorkTask } from "../record/tasks.ts";
 import { limitProblem } from "../record/tree-limits.ts";
+import { openSignalWaits, queueWaitOf } from "../record/waits.ts";
 import { abandonBlock, outputProblem, pollBlock } from "../steps/block.ts";
 import { abandonCompaction, pollCompaction } from "../steps/compact.ts";
 import { maskResult } from "../steps/prompt/calls.ts";
@@ -56,7 +57,7 @@ function finalOutput({ run: { flagged }, values }: Change, last: Slot | undefine
 /** Runs the manifest on until it needs I/O again. */
 export function advance(change: Change): void {
   const { run, plan, now } = change;
-  if (run.stop) return;
+  if (run.stop || (!run.turn && queueWaitOf(run))) return;
   const prepared = run.turn && run.turn.stage !== "open" ? undefined : pollCompaction(change);
   const progress =
     prepared && "done" in prepared
@@ -113,6 +114,8 @@ export function reopen(change: Change): void {
   delete run.stop;
   delete run.deadline;
   change.resuming = true;
+  // A run that has stopped is told of no signal.
+  for (const wait of openSignalWaits(run)) wait.asked += 1;
   for (const task of run.tasks) {
     const result = task.result && (values.get(task.result) as Partial<Unfinished>);
     if (result?.failure && !result.unknown) retry(task);

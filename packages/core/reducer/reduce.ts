@@ -1,4 +1,3 @@
-import { expireApprovals } from "../record/approvals.ts";
 import type { Addition } from "../record/change.ts";
 import { Change } from "../record/change.ts";
 import { dropChildren, shareBudget } from "../record/children.ts";
@@ -20,9 +19,12 @@ import { dueAt, scheduleChores } from "./chores.ts";
 import { claim, loseLeases } from "./leases.ts";
 import { advance, stop } from "./lifecycle.ts";
 import { giveHeadStart } from "./live.ts";
+import { leavePlace, takePlace } from "./place.ts";
 import type { Alongside, Context, Halt, Pass, Reducing } from "./reducing.ts";
 import { beginErasing } from "./requests.ts";
+import { askForLooks, moveListeners } from "./signals.ts";
 import { updateStatus } from "./status.ts";
+import { expireWaits, setTimer } from "./timers.ts";
 import { appendToSession, detachTurn, gatherSessionEvents, openTurn, takeSession } from "./turn.ts";
 
 export type Reduction =
@@ -78,15 +80,17 @@ function setDueTime({ run, now }: Change): void {
 /** What every commit does, in order. Each group works from what those above it have left. */
 const PASSES: Pass[] = [
   // The input. A decision after its deadline is too late, and a result after its lease's end is still good.
-  ...[countActiveTime, expireApprovals, acceptInput, expireLeases, failIfRefused],
-  // A turn's steps begin only once it has its session.
-  ...[detachTurn, takeSession, openTurn],
+  ...[countActiveTime, expireWaits, acceptInput, expireLeases, failIfRefused],
+  // Steps begin only once the run has its place, which for a turn is its session.
+  ...[takePlace, detachTurn, takeSession, openTurn],
   // The steps go as far as they can.
   ...[advance, dropChildren, putDoubtFirst],
+  // The waits that they have opened or closed need listeners, looks and a timer.
+  ...[moveListeners, askForLooks, setTimer],
   // Budget and credit decide which of their tasks may run, and so whether the run stops.
   ...[shareBudget, postToLedger],
   // The session hears of it all. A turn that had stopped needs its place again for that.
-  ...[gatherSessionEvents, takeSession, appendToSession],
+  ...[gatherSessionEvents, takeSession, appendToSession, leavePlace],
   // Only now is it known which tasks are free to be claimed.
   ...[giveHeadStart, claimTask],
   // The last values and events are added.

@@ -7,6 +7,7 @@ import type { Failure, StepwellError } from "../values/errors.ts";
 import type { Stored } from "../values/slots.ts";
 import type { Funds, Posting } from "./billing.ts";
 import type { QueueMove, QueueState } from "./queue.ts";
+import type { ListenerMoves } from "./signals.ts";
 /** What the reducer is told beside the run and the input. */
 export interface Context {
   plan: Plan;
@@ -21,7 +22,7 @@ export interface Context {
 }
 
 /** What is written in the same transaction as the record, and so happens exactly when the commit does. */
-export type Alongside = { posting?: Posting; queueMove?: QueueMove; appended?: Appended };
+export type Alongside = { posting?: Posting; queueMove?: QueueMove; appended?: Appended; listeners?: ListenerMoves };
 
 /** A reduction that ends before there is a commit to make. */
 export type Halt =

@@ -114,7 +114,7 @@ export function markDeleted({ run }: Change): StepwellError | undefined {
 
 /** Once a deleted run owes no callback, it stays due until all of its parts are removed. */
 export function beginErasing({ run }: Change): void {
-  if (!run.deleted || callbacksOwed(run)) return;
+  if (!run.deleted || callbacksOwed(run) || run.unlisting) return;
   run.deleting = true;
   run.tasks = [];
 }

@@ -1,4 +1,5 @@
 import type { Change } from "../record/change.ts";
+import { noteDelivered } from "../record/children.ts";
 import { markInDoubt } from "../record/doubts.ts";
 import type { Batch, Deltas, Extras, Outcome, Reply } from "../record/inputs.ts";
 import type { ModelResult, WorkResult } from "../record/results.ts";
@@ -11,6 +12,7 @@ import { type Failure, isDelay } from "../values/errors.ts";
 import type { Json } from "../values/json.ts";
 import { addUsage, type Usage } from "../values/usage.ts";
 import { settleCallbacks } from "./callbacks.ts";
+import { acceptLooks } from "./signals.ts";
 import { announceEnd, announceRetry } from "./task-events.ts";
 import { acceptDrafts, acceptHooks } from "./turn.ts";
 
@@ -21,6 +23,8 @@ function retryPolicy(
   { job }: WorkTask,
 ): { maxAttempts: number; initialDelayMs: number; maxDelayMs: number } {
   if (step.type === "webhook") return { maxAttempts: (step.retries ?? 0) + 1, initialDelayMs: 250, maxDelayMs: 30_000 };
+  if (job.kind === "tool" && job.retries)
+    return { maxAttempts: Math.max(3, job.retries + 1), initialDelayMs: 500, maxDelayMs: 60_000 };
   const own = step.type === "function" ? step.retry : job.kind === "model" && policies.modelRetry;
   return { maxAttempts: 3, initialDelayMs: 1000, maxDelayMs: 20_000, ...own };
 }
@@ -39,9 +43,13 @@ function postpone(change: Change, task: Task, error: Failure): void {
   if (isWork(task)) announceRetry(change, task, error, delayMs);
 }
 
+const triesOf = ({ attempts, lost = 0, postponed = 0 }: Task): number => attempts - lost - postponed;
+
+const hasRetryLeft = (task: WorkTask): boolean => task.job.kind === "tool" && triesOf(task) <= (task.job.retries ?? 0);
+
 function fail(change: Change, task: WorkTask, error: Failure, retryAfterMs = 0): void {
   const { maxAttempts, initialDelayMs, maxDelayMs } = retryPolicy(nodeAt(change.plan.program, task.owner.step), task);
-  const failures = task.attempts - (task.lost ?? 0) - (task.postponed ?? 0);
+  const failures = triesOf(task);
   if (!error.retryable || failures >= maxAttempts) {
     giveUp(change, task, error);
     return;
@@ -133,7 +141,7 @@ function settleChore({ run, now }: Change, task: Task, outcome: Outcome): void {
   }
   if (outcome.type === "done" && outcome.upTo !== undefined) {
     const child = job.kind === "direct" ? run.children.find(({ id }) => id === job.child) : undefined;
-    if (child) child.delivered = outcome.upTo;
+    if (child) noteDelivered(run, child, outcome.upTo);
     if (job.kind === "report" && run.parent) run.parent.reported = outcome.upTo;
   }
   removeTask(run, task.id);
@@ -142,12 +150,17 @@ function settleChore({ run, now }: Change, task: Task, outcome: Outcome): void {
 export function settle(change: Change, task: Task, outcome: Outcome): void {
   delete task.lease;
   if (outcome.type === "hooked") acceptHooks(change, task, outcome);
-  else if (outcome.type === "called") settleCallbacks(change, task, outcome);
+  else if (outcome.type === "looked") {
+    removeTask(change.run, task.id);
+    acceptLooks(change, outcome.looks);
+  } else if (outcome.type === "called") settleCallbacks(change, task, outcome);
   else if (outcome.type === "failed" && isDelay(outcome.error)) postpone(change, task, outcome.error);
   else if (!isWork(task)) settleChore(change, task, outcome);
   else if (outcome.type === "unknown") markInDoubt(change, task, outcome.cause, outcome.idempotencyKey);
   else if (outcome.type === "failed") fail(change, task, outcome.error, outcome.retryAfterMs);
   else if (outcome.type === "reply") acceptReply(change, task, outcome.reply, outcome.rest);
+  else if (outcome.type === "result" && outcome.error && outcome.repeatable && hasRetryLeft(task))
+    fail(change, task, { ...outcome.error, retryable: true });
   else if (outcome.type === "result") {
     const output = outcome.output === undefined ? undefined : change.values.put(outcome.output);
     const { error, sets, ends, question, delegates } = outcome;

@@ -11,7 +11,20 @@ import { emptyMeter } from "../values/usage.ts";
 import { obey } from "./lifecycle.ts";
 /** A run before its first commit. */
 export function blankRun(
-  { tenant, runId, uid, manifestHash, requestHash, budget, deadline, stepMicroUsd, prepaid, parent, hooks = [] }: Start,
+  {
+    tenant,
+    runId,
+    uid,
+    manifestHash,
+    requestHash,
+    budget,
+    deadline,
+    stepMicroUsd,
+    prepaid,
+    parent,
+    lineage,
+    hooks = [],
+  }: Start,
   { settings }: Plan,
   now: number,
 ): Run {
@@ -41,6 +54,7 @@ export function blankRun(
     budget,
     bill: { stepMicroUsd, unposted: emptyMeter(), held: prepaid && stepMicroUsd > 0 ? 0 : undefined },
     parent: parent && { ...parent, serial: 0, resumes: 0, news: 0, reported: 0 },
+    lineage,
     callback: settings.callback && { sent: START, owed: START, failures: 0, total: 0, done: 0 },
     turn: settings.session && { stage: "new", hooks, modelCalls: 0, futileRounds: 0 },
   };

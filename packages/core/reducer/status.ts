@@ -7,6 +7,8 @@ import type { Reducing } from "./reducing.ts";
 
 const SUSPENSIONS = {
   awaiting_approval: { reason: "approval", kind: "awaiting-input" },
+  awaiting_signal: { reason: "signal", kind: "other" },
+  sleeping: { reason: "sleep", kind: "other" },
   credit_exhausted: { reason: "credit", kind: "other" },
   budget_exhausted: { reason: "token-budget", kind: "awaiting-budget" },
 } as const;
@@ -16,8 +18,12 @@ export function updateStatus(change: Change, { before }: Reducing): void {
   const { run, events, now, plan } = change;
   const isQueued = queueWaitOf(run) !== undefined;
   // A turn has not stopped while its session is owed anything.
-  const stopReason = isQueued || run.place ? undefined : stopReasonOf(change);
-  const untouched = before.status === "queued" && !leasedWork(run).length && !run.children.length;
+  const stopReason = isQueued || (run.turn && run.place) ? undefined : stopReasonOf(change);
+  const untouched =
+    before.status === "queued" &&
+    !leasedWork(run).length &&
+    !run.children.length &&
+    !run.waits.some(({ owner }) => owner);
   run.status = stopReason ? STATUS_OF[stopReason] : untouched ? "queued" : "running";
   run.stopReason = stopReason;
 

@@ -38,11 +38,17 @@ function describe({ plan, values }: Change, { id, job, owner, attempts, timeoutM
   }
 }
 
+/** The check of a tool step's call is the engine's own business. Readers see the call itself. */
+const isCheck = ({ plan }: Change, { job, owner }: WorkTask): boolean =>
+  job.kind === "function" && nodeAt(plan.program, owner.step).step.type === "tool";
+
 export function announceAttempt(change: Change, task: WorkTask): void {
+  if (isCheck(change, task)) return;
   change.emit(EVENTS[task.job.kind].started, task.owner, describe(change, task));
 }
 
 export function announceRetry(change: Change, task: WorkTask, error: Failure, delayMs: number): void {
+  if (isCheck(change, task)) return;
   const retry = {
     reason: "retryable-error",
     nextAttempt: task.attempts + 1,
@@ -58,6 +64,7 @@ export function announceEnd(
   task: WorkTask,
   end: { output?: Slot; error?: Failure; details?: Details },
 ): void {
+  if (isCheck(change, task)) return;
   const { output, error, details } = end;
   const data = { ...describe(change, task), ...details, failed: error !== undefined, errorCode: error?.code, error };
   change.emit(EVENTS[task.job.kind].ended, task.owner, data, { output });

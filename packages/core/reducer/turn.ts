@@ -8,7 +8,6 @@ import { ensureChore, removeTask } from "../record/tasks.ts";
 import type { OutboxEntry, TurnState } from "../record/turn.ts";
 import { Variables } from "../record/variables.ts";
 import { queueWaitOf } from "../record/waits.ts";
-import type { Plan } from "../schema/program.ts";
 import type { Event, Fields } from "../sessions/event-schema.ts";
 import { asStored } from "../sessions/events.ts";
 import { deltaOf, inScopes } from "../sessions/state.ts";
@@ -21,6 +20,7 @@ import { failure, StepwellError } from "../values/errors.ts";
 import type { JsonObject } from "../values/json.ts";
 import { inPlace } from "../values/slots.ts";
 import { stop } from "./lifecycle.ts";
+import { queueOf } from "./place.ts";
 import type { Queue } from "./queue.ts";
 import { enterQueue, leaveQueue } from "./queue.ts";
 import type { Pass } from "./reducing.ts";
@@ -35,10 +35,6 @@ const MAX_WAITING = 100;
 
 /** The run cannot stop while its hooks are owed, so unlike other chores they are given up in the end. */
 const MAX_HOOK_ATTEMPTS = 5;
-
-/** The queue that a run needs a place in, if any. */
-export const queueOf = (plan: Plan): Queue | undefined =>
-  plan.settings.session && { name: turnOf(plan).home, places: 1 };
 
 /** A run that a fault has stopped may have no plan to go by. */
 const turnToMove = ({ run }: Change): TurnState | undefined => (run.stop?.abrupt ? undefined : run.turn);

@@ -61,6 +61,12 @@ function readsOf(step: Step, base: Where): Read[] {
         { url: step.url, headers: step.headers, body: step.body, idempotencyKey: step.idempotencyKey },
         base,
       );
+    case "tool":
+      return inTemplate(step.input, at("input"));
+    case "sleep":
+      return inTemplate({ duration: step.duration, until: step.until }, base);
+    case "wait":
+      return inTemplate({ key: step.key, timeout: step.timeout }, base);
     case "loop":
       return [
         ...inReference(step.loop.source, at("loop", "source")),
@@ -78,7 +84,7 @@ function readsOf(step: Step, base: Where): Read[] {
 
 function writtenBy(step: Step): string[] {
   const { itemVariable = "item", indexVariable = "index", resultVariable } = step.type === "loop" ? step.loop : {};
-  const bound = step.type === "loop" ? [itemVariable, indexVariable, resultVariable] : [];
+  const bound = step.type === "loop" ? [itemVariable, indexVariable, resultVariable, step.loop.errorsVariable] : [];
   return [step.outputVariable, ...bound].flatMap((name) => (name === undefined ? [] : parsePath(name).slice(0, 1)));
 }
 

@@ -115,14 +115,27 @@ function promptIssues(step: PromptStep, path: Where, manifest: Manifest): Issue[
 
 const OWN_HEADERS = /^(host|content-length|transfer-encoding|connection)$/i;
 
-function webhookIssues({ url, headers = {}, method, body }: WebhookStep, path: Where): Issue[] {
+function urlProblem({ url, connection }: WebhookStep): string | false {
+  if (connection !== undefined) {
+    const leaves = !/^\/(?!\/)/.test(url) || dotSegments(url) > 0;
+    return leaves && 'With a connection, the url is a path below it: start it with one "/", and use no ".."';
+  }
   const origin = /^https?:\/\/[^/?#\\]+/i.exec(url)?.[0];
   const fixed = origin !== undefined && !origin.includes("{{") && URL.canParse(origin);
+  return !fixed && "Start the URL with http:// or https:// and a fixed host. Templates may follow the host";
+}
+
+export const beforeQuery = (url: string): string => /^(?:\{\{[^{}]*\}\}|[^?#])*/.exec(url)?.[0] ?? "";
+
+export const dotSegments = (url: string): number =>
+  beforeQuery(url)
+    .split(/[/\\]/)
+    .filter((part) => /^(\.|%2e){1,2}$/i.test(part)).length;
+
+function webhookIssues(step: WebhookStep, path: Where): Issue[] {
+  const { headers = {}, method, body } = step;
   return [
-    ...issue(
-      [...path, "url"],
-      !fixed && "Start the URL with http:// or https:// and a fixed host. Templates may follow the host",
-    ),
+    ...issue([...path, "url"], urlProblem(step)),
     ...issue(
       [...path, "body"],
       method === "GET" && body !== undefined && "A GET request has no body. Remove it or change the method",
@@ -152,8 +165,24 @@ function stepIssues(step: Step, path: Where, manifest: Manifest): Issue[] {
       return promptIssues(step, path, manifest);
     case "webhook":
       return webhookIssues(step, path);
+    case "tool":
+      return issue([...path, "tool"], step.tool.includes("*") && "Name one tool, with no *");
+    case "sleep":
+      return issue(
+        path,
+        (step.duration === undefined) === (step.until === undefined) && "Give exactly one of duration and until",
+      );
+    case "wait":
+      return issue(
+        [...path, "onTimeout"],
+        step.onTimeout && step.timeout === undefined && "This wait never times out. Give it a timeout, such as 7d",
+      );
     case "loop":
       return [
+        ...issue(
+          [...path, "loop", "errorsVariable"],
+          step.loop.errorsVariable && step.loop.onItemError !== "skip" && "No item is skipped. Add onItemError: skip",
+        ),
         ...(["condition", "goal"] as const).flatMap((key) =>
           issue([...path, "loop", key], expressionProblem(step.loop[key])),
         ),

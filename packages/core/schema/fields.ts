@@ -1,5 +1,8 @@
 import * as z from "zod";
 import type { Json, JsonObject } from "../values/json.ts";
+import { templatePaths } from "../values/template.ts";
+import type { Duration } from "../values/time.ts";
+import { durationProblem, timeProblem } from "../values/time.ts";
 
 /** Documents pass `checkShape` first, which bounds them and admits only JSON, so these need not walk values again. */
 export const json = z.unknown().refine((value) => value !== undefined, "A value is required") as z.ZodType<Json, Json>;
@@ -42,3 +45,38 @@ export const modelReference = z.union(
   { error: 'Write a model as "provider/model", { provider, model } or { ref }' },
 );
 export type ModelReference = z.infer<typeof modelReference>;
+
+const checkedBy =
+  (problemWith: (value: unknown) => string | undefined) =>
+  (value: unknown, context: z.RefinementCtx): void => {
+    const message = problemWith(value);
+    if (message) context.addIssue({ code: "custom", message });
+  };
+
+const numberOrText = (what: string): z.ZodType<Duration, Duration> =>
+  z.union([z.number(), z.string()], { error: `Write ${what}` });
+
+const DURATION = "milliseconds, or a duration such as 30s, 2h or 3d";
+
+/** A template is checked when the run fills it in. */
+const unlessTemplate =
+  (problemWith: (value: unknown) => string | undefined) =>
+  (value: unknown): string | undefined =>
+    templatePaths(value as Json).length ? undefined : problemWith(value);
+
+export const duration = numberOrText(DURATION).superRefine(checkedBy(durationProblem));
+export const durationTemplate = numberOrText(DURATION).superRefine(checkedBy(unlessTemplate(durationProblem)));
+export const timeTemplate = numberOrText("an ISO time, or a template in quotes").superRefine(
+  checkedBy(unlessTemplate(timeProblem)),
+);
+
+export const signalName = z
+  .string()
+  .regex(/^\w[\w.:/-]{0,99}$/, "A signal's name is fixed text: up to 100 letters, digits and . _ : / -");
+
+export const SECRET = "Keep secrets out of the config: write { env: NAME } and set that variable";
+
+export const secret = z.strictObject(
+  { env: name },
+  { error: (issue) => (issue.code === "invalid_type" ? SECRET : undefined) },
+);

@@ -1,7 +1,20 @@
 import * as z from "zod";
 import { LIMITS } from "../values/limits.ts";
 import { historyPolicy } from "./context.ts";
-import { count, json, jsonObject, modelReference, name, unsupported, variableKey, variablePath } from "./fields.ts";
+import {
+  count,
+  duration,
+  durationTemplate,
+  json,
+  jsonObject,
+  modelReference,
+  name,
+  signalName,
+  timeTemplate,
+  unsupported,
+  variableKey,
+  variablePath,
+} from "./fields.ts";
 import { contract, onError, outerLoop, policies } from "./governance.ts";
 import { message } from "./messages.ts";
 import type { TurnStep } from "./turn-steps.ts";
@@ -75,6 +88,8 @@ const loopFields = z.strictObject({
     outputMode: z.enum(["array", "final"]).optional(),
     maxIterations: count.max(LIMITS.iterationsPerRun).optional(),
     concurrency: count.max(LIMITS.branches).optional(),
+    onItemError: z.enum(["fail", "skip"]).optional(),
+    errorsVariable: variableKey.optional().describe("Gets the index, the item and the error of each that is skipped"),
   }),
 });
 
@@ -90,6 +105,7 @@ const approvalStep = z.strictObject({
 const webhookStep = z.strictObject({
   ...everyStep,
   type: z.literal("webhook"),
+  connection: name.optional().describe("An HTTP connection of the host's. The url is then a path"),
   url: z.string().min(1),
   method: z.enum(["GET", "POST", "PUT", "PATCH", "DELETE"]).optional(),
   headers: z.record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "This is not a header name"), z.string()).optional(),
@@ -101,6 +117,36 @@ const webhookStep = z.strictObject({
     .enum(["read", "idempotent", "irreversible"])
     .optional()
     .describe("Irreversible for a POST or PATCH with no idempotencyKey and no retries, and otherwise idempotent"),
+});
+
+const toolStep = z.strictObject({
+  ...everyStep,
+  type: z.literal("tool"),
+  tool: name,
+  input: z
+    .union([jsonObject, z.string().regex(/^\{\{[^{}]+\}\}$/)], {
+      error: 'Write the arguments as an object, or as one "{{ variable }}" that holds them',
+    })
+    .optional(),
+});
+
+const sleepStep = z.strictObject({
+  ...everyStep,
+  type: z.literal("sleep"),
+  duration: durationTemplate.optional(),
+  until: timeTemplate.optional(),
+});
+
+const waitStep = z.strictObject({
+  ...everyStep,
+  type: z.literal("wait"),
+  signal: z.union([signalName, z.array(signalName).min(1).max(LIMITS.signalNames)]),
+  key: z
+    .union([z.string().min(1), z.number()], { error: 'Write the key as text, such as "{{ order.id }}"' })
+    .optional(),
+  lookback: duration.optional().describe("Also takes signals from this long before the run was submitted"),
+  timeout: durationTemplate.optional(),
+  onTimeout: onError.optional(),
 });
 
 const codeStep = z.strictObject({
@@ -119,6 +165,7 @@ const subRunFields = z.strictObject({
   ...everyStep,
   type: z.literal("sub-run"),
   manifestRef: name.optional(),
+  detach: z.boolean().optional().describe("Starts it as a run of its own, and goes on"),
   variableMappings: z.record(variableKey, z.string().min(1)).optional(),
 });
 
@@ -182,10 +229,24 @@ const manifestFields = z.strictObject({
 export type PromptStep = z.infer<typeof promptStep>;
 export type ApprovalStep = z.infer<typeof approvalStep>;
 export type WebhookStep = z.infer<typeof webhookStep>;
+/** In a workflow it has no `input`, and takes the node's. */
+export type ToolStep = z.infer<typeof toolStep>;
+export type SleepStep = z.infer<typeof sleepStep>;
+export type WaitStep = z.infer<typeof waitStep>;
 export type CodeStep = z.infer<typeof codeStep>;
 export type LoopStep = z.infer<typeof loopFields> & { steps: Step[] };
 export type SubRunStep = z.infer<typeof subRunFields> & { manifest?: Manifest };
-export type Step = PromptStep | LoopStep | ApprovalStep | WebhookStep | CodeStep | SubRunStep | TurnStep;
+export type Step =
+  | PromptStep
+  | LoopStep
+  | ApprovalStep
+  | WebhookStep
+  | ToolStep
+  | SleepStep
+  | WaitStep
+  | CodeStep
+  | SubRunStep
+  | TurnStep;
 export type Manifest = z.infer<typeof manifestFields> & { steps: Step[] };
 export type Variable = z.infer<typeof variable>;
 export type History = z.infer<typeof history>;
@@ -200,6 +261,9 @@ const step = z.discriminatedUnion("type", [
   loopFields.extend({ steps }),
   approvalStep,
   webhookStep,
+  toolStep,
+  sleepStep,
+  waitStep,
   codeStep,
   subRunFields.extend({ manifest: manifest.optional() }),
 ]);

@@ -67,6 +67,8 @@ export type Settings = {
   confidential?: boolean;
   callback?: Callback;
   metadata?: JsonObject;
+  /** The run begins once it has one of so many places, and keeps that until it ends. */
+  queue?: { name: string; places: number };
   /** Makes the run a turn in a session. `turnOf` reads it. */
   session?: JsonObject;
   /** The turn is part of a live conversation. */
@@ -109,10 +111,15 @@ function pathsOf(step: Step): Path[] {
     case "sub-run":
       if (step.variableMappings) return Object.values(step.variableMappings).map(parseReference);
       return step.manifest ? (step.manifest.variables ?? []).map(({ key }) => [key]) : [[EVERYTHING]];
+    case "tool":
+      return step.input ? templatePaths(step.input) : [["input"]];
+    case "sleep":
+      return templatePaths([step.duration ?? "", step.until ?? ""]);
+    case "wait":
+      return templatePaths([step.key ?? "", step.timeout ?? ""]);
     case "graph":
     case "sequence":
     case "function":
-    case "tool":
       return [["input"], ["output"]];
     case "loop":
       return step.loop.source ? [parseReference(step.loop.source)] : [];
@@ -169,6 +176,9 @@ function addLoop(program: Program, node: Node<LoopStep>): void {
   node.independent = !loop.goal && !endsRun(node) && !overlaps(exposed, new Set([...written, HISTORY]));
   for (const name of exposed) if (name !== HISTORY) node.reads.add(name);
   for (const name of [...written, ...loopNames(node.step)]) node.writes.add(name);
+  if (!loop.errorsVariable) return;
+  program.spellings.add(loop.errorsVariable);
+  node.writes.add(loop.errorsVariable.toLowerCase());
 }
 
 function addNode(program: Program, step: Step, index: number, parent?: Node): Node {

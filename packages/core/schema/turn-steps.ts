@@ -5,7 +5,7 @@ import type { ApprovalStep, Step } from "./manifest.ts";
  * The steps that agents and workflows compile to. They have no schema, so no manifest that a user writes holds one.
  * Each reads the variable `input`, and may set `route` to choose among the edges that leave it.
  */
-export type TurnStep = GraphStep | SequenceStep | FunctionStep | ToolStep;
+export type TurnStep = GraphStep | SequenceStep | FunctionStep;
 
 type Common = Pick<
   ApprovalStep,
@@ -41,6 +41,3 @@ export type FunctionStep = Common & {
   timeoutMs?: number;
   retry?: Policies["modelRetry"];
 };
-
-/** Calls a tool with the input as its arguments, just as if a model had proposed that. */
-export type ToolStep = Common & { type: "tool"; tool: string };

@@ -15,12 +15,14 @@ import type { Scope } from "../values/scope.ts";
 import { type Slot, sizeOf } from "../values/slots.ts";
 import { approvalStep } from "./approval.ts";
 import { codeStep, webhookStep } from "./call.ts";
-import { functionStep, toolStep } from "./function.ts";
+import { functionStep } from "./function.ts";
 import { graphStep } from "./graph.ts";
 import { loopStep } from "./loop.ts";
 import { promptStep } from "./prompt/prompt.ts";
 import { sequenceStep } from "./sequence.ts";
 import { subRunStep } from "./sub-run.ts";
+import { toolStep } from "./tool.ts";
+import { sleepStep, waitStep } from "./wait.ts";
 
 /** Where a block lies: in which scopes, and in which iteration of which frame. */
 export type Place = { scopes: Scope[]; fanOut: number; parentFrame?: number; iteration?: number };
@@ -37,6 +39,8 @@ const STEP_TYPES: { [S in Step as S["type"]]: () => StepType<S> } = {
   sequence: () => sequenceStep,
   function: () => functionStep,
   tool: () => toolStep,
+  sleep: () => sleepStep,
+  wait: () => waitStep,
 };
 
 const typeOf = ({ type }: Step): StepType<Step> => STEP_TYPES[type]();
@@ -111,7 +115,7 @@ function pollBranch(at: At, branch: Branch): Stop | undefined {
   const output = handled ? change.values.put({ error: { code: error?.code, message: error?.message } }) : undefined;
   if (handled) abandonBranch(at, branch);
   if (error) change.emit("step.failed", owner, { error, handled }, { output });
-  if (!handled) return progress;
+  if (!handled) return { step: node.key, ...progress };
   branch.done = { output };
   return undefined;
 }

@@ -1,10 +1,12 @@
 import type { Block, Iteration, LoopState } from "../record/frames.ts";
 import { tooLarge } from "../record/results.ts";
+import type { Stop } from "../record/run.ts";
+import { isOwnFault } from "../record/run.ts";
 import { type At, done, failed, type Progress, type StepType } from "../record/step.ts";
 import { hasRoom } from "../record/tree-limits.ts";
 import { Variables } from "../record/variables.ts";
 import type { LoopStep } from "../schema/manifest.ts";
-import { EVERYTHING, loopPaths, type Node } from "../schema/program.ts";
+import { EVERYTHING, loopPaths, type Node, nodeAt } from "../schema/program.ts";
 import { failure } from "../values/errors.ts";
 import { byteLength, type Json } from "../values/json.ts";
 import { type Path, parsePath, parseReference, rootOf } from "../values/paths.ts";
@@ -89,6 +91,38 @@ function resultOf(at: LoopAt, { scope, last }: Block): Slot | undefined {
   return path.length === 1 ? written : values.put(variables.lookup(path, false) ?? null);
 }
 
+/** Says in an error which item it came from, and from which step. */
+function withItem({ change, node }: LoopAt, { position }: Iteration, stop: Stop): Stop {
+  const { error } = stop;
+  if (!error || stop.reason === "outcome_unknown") return stop;
+  const stepId = nodeAt(change.plan.program, stop.step ?? node.key).step.id;
+  const message = `In the loop "${node.step.id}", the step "${stepId}" failed at index ${position}. ${error.message}`;
+  const details = { ...error.details, loopId: node.step.id, stepId, index: position };
+  // To a loop around this one, it is this step that has failed.
+  return { ...stop, step: node.key, error: { ...error, message, details } };
+}
+
+function skipItem({ change, owner, scopes }: LoopAt, iteration: Iteration, { error, step }: Stop): void {
+  const { position, block } = iteration;
+  const { code = "", message = "" } = error ?? {};
+  const stepId = step === undefined ? undefined : nodeAt(change.plan.program, step).step.id;
+  abandonBlock(change, block, scopes);
+  Object.assign(iteration, { done: true, block: emptyBlock(), error: change.values.put({ code, message, stepId }) });
+  change.emit("loop.iteration.failed", owner, {
+    iteration: position + 1,
+    sourceIndex: position,
+    error: failure(code, message),
+  });
+}
+
+function listError(at: LoopAt, state: LoopState, position: number, error: Slot): void {
+  const { change } = at;
+  if (!at.node.step.loop.errorsVariable) return;
+  const entry: Slot = { fields: { index: { is: position }, item: itemAt(at, state, position), error } };
+  const { items, bytes } = state.errors ?? { items: change.values.newList(change.nextId()), bytes: 0 };
+  state.errors = { items: change.values.append(items, entry), bytes: bytes + sizeOf(entry) };
+}
+
 function joinIteration(at: LoopAt, state: LoopState, { position, block, skipped }: Iteration): void {
   const { change, node, owner, scopes } = at;
   const { values } = change;
@@ -129,6 +163,8 @@ function finish({ node, variables }: LoopAt, state: LoopState): Progress {
       ? { fields: { ...outer.fields, ...goal } }
       : loopVariable(state, Math.max(0, state.next - 1), goal),
   );
+  const { errorsVariable } = node.step.loop;
+  if (errorsVariable) variables.set([errorsVariable], state.errors ?? { is: [] });
   if (node.step.loop.outputMode === "final") return done(state.last ?? { is: null });
   return done(state.text ? { ...state.results, join: "\n\n" } : state.results);
 }
@@ -165,11 +201,14 @@ export const loopStep: StepType<LoopStep> = {
           parentFrame: owner.frame,
           iteration: iteration.position + 1,
         });
-        if (progress && !("done" in progress)) return progress;
-        if (progress) iteration.done = true;
+        if (!progress) continue;
+        if ("done" in progress) iteration.done = true;
+        else if (node.step.loop.onItemError === "skip" && isOwnFault(progress)) skipItem(at, iteration, progress);
+        else return withItem(at, iteration, progress);
       }
       for (let head = state.iterations[0]; head?.done; head = state.iterations[0]) {
-        joinIteration(at, state, head);
+        if (head.error) listError(at, state, head.position, head.error);
+        else joinIteration(at, state, head);
         state.iterations.shift();
       }
       const oversized = node.step.loop.outputMode !== "final" && tooLarge(state.results);

@@ -32,7 +32,7 @@ export const subRunStep: StepType<SubRunStep> = {
   poll(at, state) {
     const { change } = at;
     if (!change.run.children.some(({ id }) => id === state.child)) {
-      const started = startChild(at, launchOf(at));
+      const started = startChild(at, launchOf(at), at.node.step.detach ? { detached: true } : undefined);
       if (typeof started !== "number") return started;
       state.child = started;
     }

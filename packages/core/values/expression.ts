@@ -2,7 +2,7 @@ import jexl from "jexl";
 import { messageOf, StepwellError } from "./errors.ts";
 import { isObject, type Json } from "./json.ts";
 import { checkValueSize, LIMITS } from "./limits.ts";
-import { type Lookup, member, type Path, parsePath } from "./paths.ts";
+import { type Lookup, member, type Path, parsePath, rootOf } from "./paths.ts";
 import { metered, render, templatePaths } from "./template.ts";
 import { isLongInteger, numberOrDigits } from "./whole.ts";
 
@@ -261,4 +261,12 @@ export function expressionProblem(source: string | undefined): string | undefine
     const cause = messageOf(error).replaceAll(OPERAND, "operand");
     return `The expression does not parse (${cause}). Write it as JEXL, such as: score > 3 && tier == "gold"`;
   }
+}
+
+/** A name that is not there reads as missing, so a deny rule on `amount` for `input.amount` would never apply. */
+export function problemReading(source: string | undefined, names: string[]): string | undefined {
+  const problem = expressionProblem(source);
+  if (problem) return problem;
+  const stray = parseExpression(source ?? "").reads.find((path) => !names.includes(rootOf(path)));
+  return stray && `Only ${names.join(", ")} can be read here. Write ${names[0]}.${stray.join(".")}, or quote a text`;
 }

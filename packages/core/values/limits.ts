@@ -26,6 +26,10 @@ export const LIMITS = {
   conversationMessages: 500,
   conversationBytes: 2 * MB,
   webhookBytes: MB,
+  signalBytes: 256 * 1024,
+  signalKeyBytes: 256,
+  /** How many signals one wait may list. */
+  signalNames: 8,
   /** Lambda stops a function at 900 s, and the result must be committed before then. */
   taskTimeoutMs: 870_000,
 } as const;

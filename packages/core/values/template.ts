@@ -55,3 +55,9 @@ export function templatePaths(template: Json | undefined): Path[] {
   if (typeof template !== "string") return [];
   return [...template.matchAll(PLACEHOLDER)].flatMap(([, inside]) => (inside?.trim() ? [parsePath(inside)] : []));
 }
+
+/** The first placeholder that has no value. */
+export const firstMissing = (template: Json, lookup: Lookup): string | undefined =>
+  templatePaths(template)
+    .find((path) => (lookup(path, false) ?? "") === "")
+    ?.join(".");

@@ -4,10 +4,10 @@ import { formatPath, type Issue, StepwellError } from "../../core/values/errors.
 import { matchesPattern } from "../../core/values/paths.ts";
 import type { Table } from "../host/ports.ts";
 import { grantsOf, loadTenant } from "../tenants/tenants.ts";
-import { connectionOf } from "../tools/catalog.ts";
+import { connectionOf, toolsOf } from "../tools/catalog.ts";
 
-/** Something of the host's that a request asks for. A name may be a pattern. */
-export type Use = { name: string; path: Issue["path"]; connection?: string };
+/** Something of the host's that a request asks for. A name may be a pattern. An HTTP connection `isWhole`: it has no tools to grant. */
+export type Use = { name: string; path: Issue["path"]; connection?: string; isWhole?: boolean };
 
 /** The tools and connections that a manifest uses, under the host's names for them. */
 export function usesOf(manifest: Manifest, base: Issue["path"]): Use[] {
@@ -19,18 +19,24 @@ export function usesOf(manifest: Manifest, base: Issue["path"]): Use[] {
   addConnections(manifest, base);
   forEachStep(manifest, base, (step, path, owner) => {
     if (step.type === "sub-run" && step.manifest) addConnections(step.manifest, [...path, "manifest"]);
-    for (const [at, pattern] of (step.type === "prompt" ? (step.tools ?? []) : []).entries()) {
+    if (step.type === "webhook" && step.connection)
+      uses.push({ name: step.connection, connection: step.connection, isWhole: true, path: [...path, "connection"] });
+    for (const [at, pattern] of toolsOf(step).entries()) {
       const use = connectionOf(owner, pattern);
       const name = use ? use.ref + pattern.slice((use.alias ?? use.ref).length) : pattern;
-      uses.push({ name, connection: use?.ref, path: [...path, "tools", at] });
+      uses.push({
+        name,
+        connection: use?.ref,
+        path: step.type === "tool" ? [...path, "tool"] : [...path, "tools", at],
+      });
     }
   });
   return uses;
 }
 
 /** A `*` in the name is met only by one in the grant, so a pattern is granted when all that it could ever match is. */
-function isGranted({ name, connection }: Use, grant: string): boolean {
-  if (connection === undefined) return matchesPattern(grant, name);
+function isGranted({ name, connection, isWhole }: Use, grant: string): boolean {
+  if (connection === undefined || isWhole) return matchesPattern(grant, name);
   if (grant === connection) return true;
   return name === connection
     ? grant.startsWith("*") || grant.startsWith(`${connection}__`) || matchesPattern(grant, `${connection}__*`)

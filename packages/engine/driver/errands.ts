@@ -8,6 +8,7 @@ import type { Errand } from "../host/machine.ts";
 import type { Item, Key } from "../host/ports.ts";
 import { eraseIfDue, eraseLeftovers } from "../runs/delete.ts";
 import { parseRecord } from "../runs/records.ts";
+import { attendSignal } from "../signals/tell.ts";
 
 /** How many items are attended to at once. */
 export const WIDTH = 16;
@@ -30,6 +31,8 @@ const KINDS: Record<string, (engine: Engine, item: Item, name: string) => Promis
   "deleted-session": async (engine, item) =>
     (await import("../sessions/turns/delete-session.ts")).finishDeleting(engine, item),
   erased: (engine, item, uid) => eraseLeftovers(engine, uid).then(() => remove(engine, item)),
+  signal: attendSignal,
+  schedules: async (engine, item) => (await import("../schedules/fire.ts")).attendSchedule(engine, item),
   live: remove,
   once: remove,
   deliveries: remove,
@@ -58,7 +61,7 @@ export async function ifDue(
   let item: Item | undefined;
   try {
     item = await table.get(key);
-    if (item?.dueAt !== undefined && item.dueAt <= by) await work(item);
+    if (item && (item.dueAt ?? Number.POSITIVE_INFINITY) <= by) await work(item);
   } catch (thrown) {
     onError?.(item);
     const error = failureOf(thrown);

@@ -13,6 +13,7 @@ import type { Committed } from "../runs/commit.ts";
 import { startDrivers } from "../runs/drivers.ts";
 import { Timer } from "../runs/timer.ts";
 import { type Watch, watchRun } from "../runs/watch.ts";
+import { look } from "../signals/look.ts";
 import { LogReader } from "../store/log.ts";
 import { patiently } from "../store/patience.ts";
 import { runCode } from "../tasks/code.ts";
@@ -46,7 +47,9 @@ const performerOf = (kind: Kind, { turn }: Run): Performer<Kind> =>
       report,
       direct: directChild,
       trace: async (assignment) => (await import("../telemetry/export.ts")).exportTrace(assignment),
+      look,
       nudge: async () => ({ type: "done" }),
+      timer: async () => ({ type: "done" }),
     }) satisfies { [K in Kind]: Performer<K> }
   )[kind] as Performer<Kind>;
 
@@ -58,7 +61,11 @@ function timedOut({ plan, task, timer }: Assignment): Outcome {
   if (timer.acted && isIrreversible(plan, task))
     return { type: "unknown", cause: `The call timed out after ${timeoutMs} ms.` };
   if (timer.acted && job.kind === "tool")
-    return { type: "result", error: failure("TOOL_TIMEOUT", `The tool timed out after ${timeoutMs} ms.`) };
+    return {
+      type: "result",
+      error: failure("TOOL_TIMEOUT", `The tool timed out after ${timeoutMs} ms.`),
+      repeatable: true,
+    };
   const setting = job.kind === "model" ? "limits.providerTimeoutMs" : "timeoutMs";
   const message = `The ${job.kind} call timed out after ${timeoutMs} ms. Raise ${setting} if it needs longer.`;
   return { type: "failed", error: { code: `${job.kind.toUpperCase()}_TIMEOUT`, message, retryable: true } };

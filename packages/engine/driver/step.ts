@@ -110,6 +110,10 @@ async function stepRun(engine: Engine, invocation: Invocation<Hop>): Promise<Rep
 /** One invocation of the step function. */
 export async function step(engine: Engine, { hop, retried }: Invocation): Promise<Reply> {
   if (!("items" in hop)) return stepRun(engine, { hop, retried });
+  const waitMs = (hop.notBefore ?? 0) - engine.clock.now();
+  if (waitMs >= SHORTEST_WAIT_MS) return { next: "wait", hop, seconds: Math.floor(waitMs / 1000) };
+  // A timer can fire a little early.
+  for (let left = waitMs; left > 0; left = (hop.notBefore ?? 0) - engine.clock.now()) await engine.clock.sleep(left);
   await runErrand(engine, hop);
   return STOP;
 }

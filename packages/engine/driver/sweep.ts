@@ -1,5 +1,5 @@
 import pMap, { pMapSkip } from "p-map";
-import type { Run } from "../../core/record/run.ts";
+import type { Run, Task } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
 import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
 import { failureOf, isDelay } from "../../core/values/errors.ts";
@@ -11,6 +11,7 @@ import { apply, failOnFault } from "../runs/apply.ts";
 import { isToBeErased } from "../runs/delete.ts";
 import { goneLeases, startDrivers, startErrand, waitFor } from "../runs/drivers.ts";
 import { parseRecord, readRecord } from "../runs/records.ts";
+import { dueInConfig } from "../schedules/configured.ts";
 import { dueSince, ifDue, kindOf, WIDTH } from "./errands.ts";
 
 /** The index holds only keys, so even a great backlog can be read whole and put in order. */
@@ -26,10 +27,17 @@ const LATE_MS = 120_000;
 /** Fires the run's timers, and starts a driver for each task that is ready. A spare driver is harmless. */
 async function revive(engine: Engine, run: Run, gone?: string[]): Promise<number> {
   try {
-    const ticked = (await apply(engine, run, { type: "tick", gone }))?.run;
-    const ready = ticked ? openTasks(ticked).filter((task) => waitFor(task, engine.clock.now()) === 0) : [];
-    if (ticked) await startDrivers(engine, ticked, ready, randomId());
-    return ready.length;
+    const ticked = await apply(engine, run, { type: "tick", gone });
+    if (!ticked) return 0;
+    const isReady = (task: Task): boolean => waitFor(task, engine.clock.now()) === 0;
+    const open = openTasks(ticked.run);
+    await startDrivers(
+      engine,
+      ticked.run,
+      open.filter((task) => isReady(task) || task.job.kind === "timer"),
+      randomId(),
+    );
+    return open.filter(isReady).length;
   } catch (error) {
     if (!(await failOnFault(engine, run, error))) throw error;
     return 0;
@@ -81,6 +89,8 @@ export async function sweep(patient: Engine): Promise<Swept> {
     (await attendRun(engine, key, now, swept)) ? key : pMapSkip;
   byKind.set("run", await pMap(byKind.get("run") ?? [], toErase, { concurrency: WIDTH }));
   for (const [kind, keys] of byKind) await handOn(engine, kind, keys, now, swept);
+  const scheduled = engine.host.config.schedules && (await dueInConfig(engine, now));
+  if (scheduled?.length) await startErrand(engine, scheduled, { purpose: "the config's schedules", early: true });
   return swept;
 }
 

@@ -1,17 +1,13 @@
 import * as z from "zod";
-import { count, identifier, jsonObject, name, unsupported } from "../../core/schema/fields.ts";
+import { count, identifier, jsonObject, name, secret, unsupported } from "../../core/schema/fields.ts";
 import { policyRule } from "../../core/schema/governance.ts";
 import { schemaVersion } from "../../core/schema/manifest.ts";
-import { callback } from "../../core/schema/request.ts";
+import { scheduleSchema } from "../../core/schema/schedule.ts";
+import { triggerSchema } from "../../core/schema/trigger.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { own } from "../../core/values/json.ts";
 import type { CodeRequest } from "./ports.ts";
 
-const secret = z.strictObject(
-  { env: name },
-  { error: (issue) => (issue.code === "invalid_type" ? SECRET : undefined) },
-);
-const SECRET = "Keep secrets out of the config: write { env: NAME } and set that variable";
 const setting = z.union([z.string(), secret]);
 const headers = z.record(z.string(), setting);
 
@@ -63,24 +59,37 @@ const profile = z.strictObject({
     .optional(),
 });
 
-const connection = z.strictObject({
-  driver: z.literal("mcp"),
+const clientCredentials = z.strictObject({
+  type: z.literal("client_credentials"),
+  clientId: setting,
+  clientSecret: secret,
+  scopes: z.array(z.string()).optional(),
+  issuer: z.url().optional().describe("The one authorization server that may be sent the secret"),
+});
+
+const otherAuths = [
+  z.strictObject({ type: z.literal("none") }),
+  z.strictObject({ type: z.literal("bearer"), token: secret }),
+  z.strictObject({ type: z.literal("oauth") }),
+] as const;
+
+const httpConnection = z.strictObject({
+  driver: z.literal("http"),
   url: setting,
   headers: headers.optional(),
   auth: z
     .discriminatedUnion("type", [
-      z.strictObject({ type: z.literal("none") }),
-      z.strictObject({ type: z.literal("bearer"), token: secret }),
-      z.strictObject({
-        type: z.literal("client_credentials"),
-        clientId: setting,
-        clientSecret: secret,
-        scopes: z.array(z.string()).optional(),
-        issuer: z.url().optional().describe("The one authorization server that may be sent the secret"),
-      }),
-      z.strictObject({ type: z.literal("oauth") }),
+      ...otherAuths,
+      clientCredentials.extend({ tokenUrl: z.url().optional().describe("For an issuer that publishes no metadata") }),
     ])
     .optional(),
+});
+
+const mcpConnection = z.strictObject({
+  driver: z.literal("mcp"),
+  url: setting,
+  headers: headers.optional(),
+  auth: z.discriminatedUnion("type", [...otherAuths, clientCredentials]).optional(),
   mode: z.enum(["read", "read_write"]).optional(),
   tools: z.array(name).optional(),
   readTools: z.array(name).optional(),
@@ -89,27 +98,17 @@ const connection = z.strictObject({
   toolTimeoutMs: count.optional(),
 });
 
-const trigger = z.strictObject({
-  source: z.enum(["github", "stripe", "slack", "standard"]),
-  secret: z.union([secret, z.array(secret).min(1).max(2)], { error: SECRET }).describe("Two while rotating"),
-  when: z.string().optional(),
-  agent: name,
-  variables: z.record(z.string(), z.string()).optional().describe("An expression for each variable"),
-  tenant: identifier.optional(),
-  dedupeKey: z.string().optional(),
-  callback: callback.optional(),
-});
-
 export const configSchema = z.strictObject({
   $schema: z.string().optional(),
   version: schemaVersion.optional(),
   providers: z.record(name, provider).optional(),
   models: z.record(name, profile).optional(),
-  connections: z.record(name, connection).optional(),
+  connections: z.record(name, z.discriminatedUnion("driver", [mcpConnection, httpConnection])).optional(),
   agents: z.string().optional(),
   module: z.string().optional(),
   policy: z.array(policyRule).optional(),
-  triggers: z.record(identifier, trigger).optional(),
+  triggers: z.record(identifier, triggerSchema).optional(),
+  schedules: z.record(identifier, scheduleSchema.extend({ tenant: identifier.optional() })).optional(),
   pricing: z
     .strictObject({
       stepMicroUsd: z.int().min(0).optional(),
@@ -129,7 +128,7 @@ export const configSchema = z.strictObject({
       maxOutputBytes: count.max(4 * 1024 * 1024).optional(),
     })
     .optional(),
-  limits: z.strictObject({ submissionsPerSecond: count.optional() }).optional(),
+  limits: z.strictObject({ submissionsPerSecond: count.optional(), signalsPerSecond: count.optional() }).optional(),
   telemetry: z
     .strictObject({
       endpoint: setting.describe("An OTLP/HTTP collector, such as http://127.0.0.1:4318"),
@@ -148,8 +147,8 @@ export type Config = z.infer<typeof configSchema>;
 export type ProviderConfig = z.infer<typeof provider>;
 export type ModelProfile = z.infer<typeof profile>;
 export type ModelPrice = z.infer<typeof price>;
-export type ConnectionConfig = z.infer<typeof connection>;
-export type TriggerConfig = z.infer<typeof trigger>;
+export type ConnectionConfig = z.infer<typeof mcpConnection>;
+export type HttpConnectionConfig = z.infer<typeof httpConnection>;
 export type Setting = z.infer<typeof setting>;
 export type Env = Readonly<Record<string, string | undefined>>;
 

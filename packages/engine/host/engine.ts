@@ -27,6 +27,8 @@ export interface Engine extends Ports {
   programs: LRUCache<string, Program>;
   /** Submissions that this process may still accept, by tenant. */
   permits: LRUCache<string, { left: number; until: number }>;
+  /** By id, when each schedule of the config must next be read. */
+  scheduleLooks: Map<string, number>;
   /** The tasks that this process is performing. */
   working: Set<AbortController>;
   /** Each ends when an irreversible call of this process has been made and settled. */
@@ -49,6 +51,7 @@ export const createEngine = (ports: Ports, host: Host): Engine => ({
   shared: new LRUCache({ max: 64 }),
   memory: { tasks: valueRoom(), commits: valueRoom() },
   patienceMs: 5000,
+  scheduleLooks: new Map(),
   working: new Set(),
   irreversible: new Set(),
   halted: new AbortController(),

@@ -24,6 +24,8 @@ export interface Errand {
   purpose?: string;
   /** The items need not be due yet. */
   early?: boolean;
+  /** The driver waits until then. */
+  notBefore?: number;
   items: { pk: string; sk: string }[];
 }
 
@@ -33,7 +35,8 @@ export interface Invocation<H = Hop | Errand> {
   retried?: boolean;
 }
 
-export type Reply = { next: "again"; hop: Hop } | { next: "wait"; hop: Hop; seconds: number } | { next: "stop" };
+export type Reply =
+  { next: "again"; hop: Hop } | { next: "wait"; hop: Hop | Errand; seconds: number } | { next: "stop" };
 
 export const FUNCTION_TIMEOUT_SECONDS = 900;
 

@@ -1,6 +1,8 @@
 import { StepwellError } from "../../core/values/errors.ts";
-import { secretsInHeader } from "../net/redact.ts";
+import { secretsInHeader, secretsInUrl } from "../net/redact.ts";
 import { type Env, readSetting, type Setting } from "./config.ts";
+import type { UserModule } from "./host.ts";
+import type { CredentialHook } from "./tool.ts";
 
 /** The error never shows the value, which may hold a secret. */
 export function readUrl(setting: Setting, env: Env, owner: string): URL {
@@ -26,4 +28,17 @@ export function readHeaders(
     if (typeof setting !== "string") secrets.push(...secretsInHeader(value));
   }
   return { headers, secrets };
+}
+
+/** Some services put the key in the query, or in the path of an address that is itself kept in a variable. */
+export const secretsInAddress = (setting: Setting, url: URL): string[] => [
+  url.search.slice(1),
+  ...secretsInUrl(url),
+  ...(typeof setting === "string" ? [] : url.pathname.split("/").filter(({ length }) => length >= 20)),
+];
+
+export function credentialHook({ credentials }: UserModule, connection: string): CredentialHook {
+  if (credentials) return credentials;
+  const message = `The connection "${connection}" has the auth type oauth. Export a credentials function from the module.`;
+  throw new StepwellError("invalid", "CONFIG_INVALID", message);
 }

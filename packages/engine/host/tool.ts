@@ -30,10 +30,12 @@ export interface Tool<Input = any> {
   /** In a conversation: if the tool returns nothing, the turn waits for the client to send its result. */
   isLongRunning?: boolean;
   timeoutMs?: number;
+  /** Further tries after a throw or a time-out. An irreversible tool gets them only after `acted: false`. */
+  retries?: number;
   execute(input: Input, context: ToolContext): unknown;
 }
 
-/** Supplies the bearer token of an MCP connection whose auth type is "oauth". */
+/** Supplies the bearer token of a connection whose auth type is "oauth". */
 export type CredentialHook = (request: { connection: string; tenant: string }) => string | Promise<string>;
 
 export const defineTool = <Input = JsonObject>(tool: Tool<Input>): Tool<Input> => tool;

@@ -15,8 +15,10 @@ import { callbackRoutes } from "./routes/callbacks.ts";
 import { eventRoutes } from "./routes/events.ts";
 import { liveRoute } from "./routes/live.ts";
 import { runRoutes } from "./routes/runs.ts";
+import { scheduleRoutes } from "./routes/schedules.ts";
 import { serviceRoutes } from "./routes/session-services.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
+import { signalRoutes } from "./routes/signals.ts";
 import { tenantRoutes } from "./routes/tenants.ts";
 import { triggerRoutes } from "./routes/triggers.ts";
 import { usageRoutes } from "./routes/usage.ts";
@@ -25,6 +27,8 @@ export const ROUTES: Route[] = [
   ...runRoutes,
   ...eventRoutes,
   ...callbackRoutes,
+  ...signalRoutes,
+  ...scheduleRoutes,
   ...triggerRoutes,
   ...tenantRoutes,
   ...sessionRoutes,

@@ -4,7 +4,7 @@ import { getFunctionResponses } from "../../core/sessions/events.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { byteLength, isObject } from "../../core/values/json.ts";
 import { LIMITS } from "../../core/values/limits.ts";
-import { admitSubmission } from "../admission/rate-limit.ts";
+import { admit } from "../admission/rate-limit.ts";
 import type { Engine } from "../host/engine.ts";
 import { randomId } from "../host/ids.ts";
 import { send } from "../runs/apply.ts";
@@ -170,7 +170,7 @@ export class Conversation {
     const submission = { ...this.#caller, key: { appName, userId, sessionId }, request, idempotencyKey, live };
     this.#unsubmitted += 1;
     const submitted = this.#submitting.then(async () => {
-      await admitSubmission(this.#engine, this.#caller.tenant);
+      await admit(this.#engine, this.#caller.tenant, "submissions");
       this.#follower.expect((await submitTurn(this.#engine, submission)).run.runId);
     });
     this.#submitting = submitted.catch(() => {}).then(() => (this.#unsubmitted -= 1));

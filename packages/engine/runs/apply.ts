@@ -1,7 +1,7 @@
 import type { Input } from "../../core/record/inputs.ts";
 import type { Run } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
-import { queueOf } from "../../core/reducer/turn.ts";
+import { queueOf } from "../../core/reducer/place.ts";
 import { compile, type Plan } from "../../core/schema/program.ts";
 import { failureOf, StepwellError } from "../../core/values/errors.ts";
 import { balanceKey } from "../billing/balance.ts";

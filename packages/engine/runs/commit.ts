@@ -1,10 +1,10 @@
 import type { Input } from "../../core/record/inputs.ts";
 import type { Run, Task } from "../../core/record/run.ts";
+import { queueOf } from "../../core/reducer/place.ts";
 import type { Queue } from "../../core/reducer/queue.ts";
 import type { Reduction } from "../../core/reducer/reduce.ts";
 import { reduce } from "../../core/reducer/reduce.ts";
 import type { Context } from "../../core/reducer/reducing.ts";
-import { queueOf } from "../../core/reducer/turn.ts";
 import type { Plan } from "../../core/schema/program.ts";
 import { turnOf } from "../../core/sessions/turn.ts";
 import { failureOf, messageOf, StepwellError } from "../../core/values/errors.ts";
@@ -21,6 +21,7 @@ import { type LogReader, remember } from "../store/log.ts";
 import { prepareCommit } from "../store/log-items.ts";
 import { patiently } from "../store/patience.ts";
 import { queueWrites, readQueue } from "../store/queue.ts";
+import { listenerWrites } from "../store/signals.ts";
 import { recordWrite } from "./records.ts";
 
 export interface Committed {
@@ -119,7 +120,7 @@ export async function tryCommit(
         context.funds = { freeMicroUsd: freeOf(balance.value) };
         continue;
     }
-    const { run, addition, posting, queueMove, appended, woken } = reduction;
+    const { run, addition, posting, queueMove, listeners, appended, woken } = reduction;
     const logged = addition.events.length
       ? await prepareCommit(engine.blobs, before.cursor, reduction, tries.uploaded)
       : undefined;
@@ -128,6 +129,7 @@ export async function tryCommit(
       ...(logged ? [logged.write] : []),
       ...(posting ? await ledgerWrites(engine, run, posting, balance) : []),
       ...(queueMove ? queueWrites(run, queueMove, engine.drivers.host) : []),
+      ...(listeners ? listenerWrites(run, listeners) : []),
       ...extra,
     ];
     const write = (more: Write[]): Promise<boolean> =>

@@ -1,12 +1,14 @@
 import type { Start } from "../../core/record/inputs.ts";
 import type { Run } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
+import { queueOf } from "../../core/reducer/place.ts";
 import { blankRun } from "../../core/reducer/start.ts";
-import { queueOf } from "../../core/reducer/turn.ts";
 import { compile, type Settings } from "../../core/schema/program.ts";
 import type { Cursor } from "../../core/values/cursor.ts";
+import { StepwellError } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest, randomId } from "../host/ids.ts";
+import type { Item } from "../host/ports.ts";
 import { LogReader } from "../store/log.ts";
 import { findReceipt, receiptWrite } from "../store/receipts.ts";
 import { type Committed, persist, tryCommit } from "./commit.ts";
@@ -32,12 +34,21 @@ export async function findEarlier(
   return runId === undefined ? undefined : readRecord(table, recordKey({ tenant, runId }));
 }
 
+/** A write that is made with the run, or not at all. */
+export type Companion = { put: Item; ifVersion: number };
+
+async function requireUnchanged({ table }: Engine, { put: item, ifVersion }: Companion): Promise<void> {
+  if (((await table.get(item))?.version ?? 0) !== ifVersion)
+    throw new StepwellError("conflict", "STORE_SUPERSEDED", "Another writer has changed the item first.");
+}
+
 /** Stores a run and starts it, unless its id or one of `keys` is taken. */
 export async function createRun(
   engine: Engine,
   given: Omit<Start, "type" | "uid" | "manifestHash">,
   settings: Settings,
   keys: string[] = [],
+  companion?: Companion,
 ): Promise<{ run: Run } | { earlier: Found }> {
   const { tenant, runId, requestHash } = given;
   const start: Start = {
@@ -55,11 +66,20 @@ export async function createRun(
       if (stored?.uid === start.uid) return { run: stored, woken: openTasks(stored), queue: queueOf(plan) };
       const earlier = stored ?? (await findEarlier(engine, tenant, keys));
       if (earlier) return { earlier };
+      if (companion) await requireUnchanged(engine, companion);
     }
     const now = engine.clock.now();
     const blank = blankRun(start, plan, now);
     const claims = [...new Set(keys)].map((key) => receiptWrite(tenant, key, { runId, requestHash }, now));
-    return tryCommit(engine, new LogReader(engine, blank), blank, plan, start, tries, claims);
+    return tryCommit(
+      engine,
+      new LogReader(engine, blank),
+      blank,
+      plan,
+      start,
+      tries,
+      companion ? [...claims, companion] : claims,
+    );
   });
   if ("earlier" in created) return created;
   await startDrivers(engine, created.run, created.woken);

@@ -1,7 +1,7 @@
 import type { Fate } from "../../core/record/approvals.ts";
 import { APPROVAL_VALUES, approvalRoute } from "../../core/record/approvals.ts";
 import { childRunId } from "../../core/record/children.ts";
-import type { Run } from "../../core/record/run.ts";
+import type { Decision, Run } from "../../core/record/run.ts";
 import { openApprovals } from "../../core/record/waits.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Json } from "../../core/values/json.ts";
@@ -11,13 +11,14 @@ import { fateInLog } from "../migrations/approvals.ts";
 import { LogReader } from "../store/log.ts";
 import { send } from "./apply.ts";
 import { loadRun, type RunKey, requireRun } from "./records.ts";
-import { reportToParent } from "./report.ts";
+import { sendAndReport } from "./report.ts";
 
-export type Answer = { approved: boolean; response?: Json; decidedBy?: string; keyId?: string };
+export type Answer = Omit<Decision, "respondedAt" | "expired">;
 
-async function fateOf(engine: Engine, run: Run, wait: number): Promise<Fate | undefined> {
+/** With the hash of the arguments, if the approver corrected them. */
+async function fateOf(engine: Engine, run: Run, wait: number): Promise<[Fate | undefined, string?]> {
   const slot = await new LogReader(engine, run).read((values) => findSlot(values, [run.fates ?? {}], String(wait)));
-  return slot && "is" in slot ? (slot.is as Fate) : fateInLog(engine, run, wait);
+  return slot && "is" in slot ? (String(slot.is).split(" ") as [Fate, string?]) : [await fateInLog(engine, run, wait)];
 }
 
 const FATES: Record<Fate, string> = {
@@ -47,7 +48,7 @@ const approvalNotFound = ({ runId }: RunKey, id: string): StepwellError =>
   );
 
 /** The run of the tree that asked for an approval, and the approval's wait there. */
-async function askerOf(engine: Engine, key: RunKey, id: string): Promise<{ run: Run; wait: number }> {
+export async function askerOf(engine: Engine, key: RunKey, id: string): Promise<{ run: Run; wait: number }> {
   let run: Run | undefined = await requireRun(engine.table, key);
   const route = approvalRoute(id);
   const wait = route?.pop();
@@ -72,9 +73,7 @@ export async function decideApproval(engine: Engine, key: RunKey, id: string, an
 
   try {
     if (await isWanted(engine, run)) {
-      // The parents are told now, so that the caller never reads a run that still asks for this approval.
-      for (let reported = await send(engine, run, { type: "decide", wait, ...answer }); reported?.parent; )
-        reported = await reportToParent(engine, reported);
+      await sendAndReport(engine, run, { type: "decide", wait, ...answer });
       return;
     }
   } catch (error) {
@@ -82,9 +81,10 @@ export async function decideApproval(engine: Engine, key: RunKey, id: string, an
   }
   // If the deadline has passed unnoticed, this puts the expiry in the log.
   const current = (await send(engine, run, { type: "tick" })) ?? run;
-  const fate = await fateOf(engine, current, wait);
+  const [fate, hash] = await fateOf(engine, current, wait);
   if (!fate) throw approvalNotFound(key, id);
-  if (answer.approved ? fate === "approved" : fate === "refused" || fate === "expired") return;
-  const message = `The approval ${id} ${FATES[fate]}, so this decision has no effect.`;
+  const hasOtherInput = fate === "approved" && answer.approved && hash !== answer.correction?.hash;
+  if (answer.approved ? fate === "approved" && !hasOtherInput : fate === "refused" || fate === "expired") return;
+  const message = `The approval ${id} ${FATES[fate]}${hasOtherInput ? " with other arguments" : ""}, so this decision has no effect.`;
   throw new StepwellError("conflict", "APPROVAL_CLOSED", message);
 }

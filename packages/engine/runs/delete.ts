@@ -4,6 +4,7 @@ import { LIMITS } from "../../core/values/limits.ts";
 import type { Engine } from "../host/engine.ts";
 import { clear, scan } from "../store/documents.ts";
 import { blobFolder, logPartition, readCommit } from "../store/log-items.ts";
+import { treePartition } from "../store/signals.ts";
 import { apply } from "./apply.ts";
 import { effectsPartition } from "./effects.ts";
 import { itemVersion, type RunKey, readRecord, recordKey } from "./records.ts";
@@ -15,6 +16,7 @@ const STRAGGLERS_MS = LIMITS.taskTimeoutMs + 5 * 60_000;
 export async function eraseLeftovers({ table, blobs }: Engine, uid: string): Promise<void> {
   await clear(table, attemptsPartition(uid));
   await clear(table, effectsPartition(uid));
+  await clear(table, treePartition(uid));
   await blobs.clear(blobFolder(uid));
 }
 
@@ -24,7 +26,8 @@ export async function erase(engine: Engine, run: Run): Promise<void> {
   const { tenant, uid, stoppedAt = 0, callback } = run;
   for await (const item of scan(table, { pk: logPartition(uid) })) {
     for (const { type, data } of (await readCommit(blobs, uid, item)).commit.events) {
-      if (type === "sub-run.started") await deleteRun(engine, { tenant, runId: String(data?.childRunId) });
+      if (type === "sub-run.started" && !data?.detached)
+        await deleteRun(engine, { tenant, runId: String(data?.childRunId) });
     }
   }
   await clear(table, logPartition(uid));

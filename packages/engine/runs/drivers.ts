@@ -40,7 +40,11 @@ async function start({ drivers, log }: Pick<Engine, "drivers" | "log">, hop: Hop
   }
 }
 
-export const startErrand = (engine: Engine, items: Key[], how?: Pick<Errand, "purpose" | "early">): Promise<void> =>
+export const startErrand = (
+  engine: Engine,
+  items: Key[],
+  how?: Pick<Errand, "purpose" | "early" | "notBefore">,
+): Promise<void> =>
   start(engine, { driver: randomId(), lane: "express", ...how, items: items.map(({ pk, sk }) => ({ pk, sk })) });
 
 /**

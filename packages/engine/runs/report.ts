@@ -1,6 +1,6 @@
 import { pendingApprovals } from "../../core/record/approvals.ts";
 import { childrenInDoubt, openDoubts } from "../../core/record/doubts.ts";
-import type { Report } from "../../core/record/inputs.ts";
+import type { Input, Report } from "../../core/record/inputs.ts";
 import { isBusy, type Run } from "../../core/record/run.ts";
 import { tallyOf } from "../../core/record/tree-limits.ts";
 import type { CalledAgentResult } from "../../core/sessions/turn.ts";
@@ -10,6 +10,7 @@ import type { Values } from "../../core/values/slots.ts";
 import type { Engine } from "../host/engine.ts";
 import { LogReader } from "../store/log.ts";
 import { send } from "./apply.ts";
+import type { RunKey } from "./records.ts";
 
 /** A parent keeps the approvals of up to 64 children. It shows larger values by their URL. */
 const REPORTED = { eachBytes: 256 * 1024, allBytes: 256 * 1024 };
@@ -55,4 +56,9 @@ export async function reportToParent(
     }),
   );
   return send(engine, { tenant, runId: parent.runId }, { type: "report", uid: parent.uid, report });
+}
+
+/** As `send`, and the parents are told at once, so that the caller never reads a root that still waits for this. */
+export async function sendAndReport(engine: Engine, key: RunKey, input: Input): Promise<void> {
+  for (let run = await send(engine, key, input); run?.parent; ) run = await reportToParent(engine, run);
 }

@@ -4,6 +4,7 @@ import type { PromptStep } from "../../core/schema/manifest.ts";
 import { callsOf, type Message, say, type ToolCall, type ToolResult, textOf } from "../../core/schema/messages.ts";
 import { openingMessages } from "../../core/schema/opening.ts";
 import type { Node, Plan } from "../../core/schema/program.ts";
+import type { JsonObject } from "../../core/values/json.ts";
 import { asText, canonical } from "../../core/values/json.ts";
 import type { Values } from "../../core/values/slots.ts";
 import { limitVariable } from "../context/variables.ts";
@@ -52,6 +53,15 @@ export function describeEffects(effects: MadeEffect[]): string {
   return lines.length ? `These actions have already been taken. Do not repeat them:\n${lines.join("\n")}` : "";
 }
 
+/** The model sees the call that was made, or it would report what it had asked for as done. */
+function correctCall({ rounds }: Transcript, id: string, input: JsonObject): void {
+  const [reply] = rounds.at(-1) ?? [];
+  if (!reply) return;
+  reply.content = reply.content.map((part) =>
+    part.type === "tool-call" && part.call.id === id ? { ...part, call: { ...part.call, input } } : part,
+  );
+}
+
 /** Results are stored as they arrive, and shown in the order of their calls. */
 function addResult(transcript: Transcript, message: Message, effect: boolean | undefined): void {
   const [reply, ...results] = transcript.rounds.pop() ?? [];
@@ -77,6 +87,8 @@ export function readTranscript(values: Values, plan: Plan, node: Node<PromptStep
   let revised = false;
   for (const entry of entries) {
     const message = messageFor(values, entry);
+    if (entry.kind === "result" && entry.input)
+      correctCall(transcript, entry.callId, values.get(entry.input) as JsonObject);
     if (message && entry.kind === "result") addResult(transcript, message, entry.effect);
     else if (message) transcript.rounds.push([message]);
     if (message && entry.kind === "reply") transcript.answer = textOf(message.content);

@@ -11,7 +11,9 @@ const triage = {
 const hostOf = (config = {}, tools = []): any => ({ config, env: {}, agents: { triage }, module: { tools } });
 const problems = (...given) => checkHost(hostOf(...given)).map(({ path, message }) => `${path.join(".")}: ${message}`);
 const trigger = (more) => ({
-  triggers: { hook: { source: "github", agent: "triage", variables: { title: "body.title" }, ...more } },
+  triggers: {
+    hook: { source: "github", secret: { env: "S" }, agent: "triage", variables: { title: "body.title" }, ...more },
+  },
 });
 const tool = (input) => ({ name: "refund", description: "", input, execute() {} });
 
@@ -62,4 +64,23 @@ test("a request's own rules and callback are held to the same", async () => {
   const callback = { url: "https://example.com", events: ["run.complete"] };
   await expect(asked({ callback })).rejects.toThrow(/callback.events\[0\].*"run.completed"/);
   await expect(asked({ policy: [{ tool: "*", effect: "deny", when: "amount" }] })).rejects.toThrow("input.amount");
+});
+
+const routed = (more) => trigger({ agent: undefined, variables: undefined, ...more });
+const nightly = (more) => ({
+  schedules: { job: { cron: "0 2 * * *", agent: "triage", variables: { title: "" }, ...more } },
+});
+
+test.each([
+  [trigger({ source: "hmac" }), "Name the header"],
+  [trigger({ source: "githb" }), 'Did you mean "github"?'],
+  [trigger({ header: "x" }), "only for the source hmac or token"],
+  [trigger({ signal: { name: "paid" } }), "exactly one of agent, signal and decide"],
+  [trigger({ session: { appName: "shop", userId: "body.u", sessionId: "body.s" }, goal: "body.text" }), "quote a text"],
+  [routed({ routes: [{ signal: { name: "paid" }, goal: "body.text" }] }), "routes.0.goal: This is only for an agent"],
+  [trigger({ variables: undefined, routes: [{ signal: { name: "paid" } }] }), "Move this into one of them"],
+  [nightly({ timeZone: "Europe/Berln" }), 'Did you mean "Europe/Berlin"?'],
+  [nightly({ variables: {} }), 'schedules.job.variables: The variable "title" is required'],
+])("a trigger or a schedule that could not work is refused: %j", (config, fix) => {
+  expect(problems(JSON.parse(JSON.stringify(config)))).toEqual([expect.stringContaining(fix)]);
 });

@@ -1,27 +1,23 @@
+import { bindInputs } from "../../core/schema/bind.ts";
 import { checkManifest, issue } from "../../core/schema/check.ts";
 import { nameIssues } from "../../core/schema/check-names.ts";
 import type { PolicyRule } from "../../core/schema/governance.ts";
 import { suggest } from "../../core/schema/parse.ts";
+import type { Schedule } from "../../core/schema/schedule.ts";
+import { scheduledVariables } from "../../core/schema/schedule.ts";
+import { routesOf } from "../../core/schema/trigger.ts";
 import type { Issue } from "../../core/values/errors.ts";
-import { expressionProblem, parseExpression } from "../../core/values/expression.ts";
+import { problemReading } from "../../core/values/expression.ts";
 import { own } from "../../core/values/json.ts";
 import { LIMITS } from "../../core/values/limits.ts";
-import { rootOf } from "../../core/values/paths.ts";
+import { isoOf } from "../../core/values/time.ts";
 import { callbackIssues, destinationIssues } from "../callbacks/checks.ts";
-import type { TriggerConfig } from "../host/config.ts";
+import { timingIssues } from "../host/cron.ts";
 import type { Host } from "../host/host.ts";
 import type { Tool } from "../host/tool.ts";
-
-/** A name that is not there reads as missing, so a deny rule on `amount` for `input.amount` would never apply. */
-function problemReading(source: string | undefined, names: string[]): string | undefined {
-  const problem = expressionProblem(source);
-  if (problem) return problem;
-  const stray = parseExpression(source ?? "").reads.find((path) => !names.includes(rootOf(path)));
-  return stray && `Only ${names.join(", ")} can be read here. Write ${names[0]}.${stray.join(".")}, or quote a text`;
-}
+import { triggerIssues } from "./check-triggers.ts";
 
 const IN_POLICY = ["input", "tool", "tenant"];
-const IN_TRIGGER = ["body", "headers", "event"];
 
 export const policyIssues = (rules: PolicyRule[] = []): Issue[] =>
   rules.flatMap(({ when }, index) => issue(["policy", index, "when"], problemReading(when, IN_POLICY)));
@@ -36,7 +32,7 @@ const isObjectSchema = (schema: object): boolean =>
 const APPROVAL_FLAG = /^(requires?|needs?)_?(approval|confirmation)$/i;
 
 function toolProblem(tool: Partial<Tool> | undefined, earlier: Tool[]): string | undefined {
-  const { name = "", description, input, execute, effect = "irreversible", timeoutMs = 1 } = tool ?? {};
+  const { name = "", description, input, execute, effect = "irreversible", timeoutMs = 1, retries = 0 } = tool ?? {};
   if (!/^[\w-]{1,64}$/.test(name)) return `"${name}" is not a tool name. Use up to 64 letters, digits, _ and -`;
   if (earlier.some((other) => other?.name === name)) return `Two tools are named "${name}". Rename one`;
   if (typeof description !== "string" || typeof execute !== "function")
@@ -50,45 +46,35 @@ function toolProblem(tool: Partial<Tool> | undefined, earlier: Tool[]): string |
     return `The tool "${name}" has "${misspelt[0]}", which does nothing. Write requiresApproval`;
   if (!["read", "idempotent", "irreversible"].includes(effect))
     return `The effect of "${name}" must be "read", "idempotent" or "irreversible"`;
+  if (!Number.isInteger(retries) || retries < 0 || retries > 20)
+    return `The retries of "${name}" must be a whole number from 0 to 20`;
   return timeoutMs > 0 && timeoutMs <= LIMITS.taskTimeoutMs
     ? undefined
     : `The timeoutMs of "${name}" must be between 1 and ${LIMITS.taskTimeoutMs}`;
 }
 
-function triggerIssues(
-  { agents }: Host,
-  name: string,
-  { agent, callback, when, dedupeKey, variables = {} }: TriggerConfig,
-): Issue[] {
-  const base = ["triggers", name];
+function scheduleIssues({ agents }: Host, schedule: Schedule, base: Issue["path"]): Issue[] {
+  const { agent, callback, goal } = schedule;
   const manifest = own(agents, agent);
-  const declared = (manifest?.variables ?? []).map(({ key }) => key);
+  const bound = manifest && bindInputs(manifest, { variables: scheduledVariables(manifest, schedule, isoOf(0)), goal });
   return [
+    ...timingIssues(schedule, base),
     ...issue([...base, "agent"], !manifest && `There is no agent "${agent}". ${suggest(agent, Object.keys(agents))}`),
-    ...issue([...base, "when"], problemReading(when, IN_TRIGGER)),
     ...callbackIssues(callback, [...base, "callback"]),
-    ...issue([...base, "dedupeKey"], problemReading(dedupeKey, IN_TRIGGER)),
-    ...(manifest?.variables ?? []).flatMap(({ key, requiresOverride }) =>
-      issue(
-        [...base, "variables"],
-        requiresOverride && !Object.hasOwn(variables, key) && `The agent "${agent}" requires "${key}". Map it here`,
-      ),
-    ),
-    ...Object.entries(variables).flatMap(([key, source]) => {
-      const undeclared =
-        manifest &&
-        !declared.includes(key) &&
-        `The agent "${agent}" declares no variable "${key}". ${suggest(key, declared)}`;
-      return issue([...base, "variables", key], problemReading(source, IN_TRIGGER) ?? undeclared);
-    }),
+    ...(bound && "issues" in bound ? bound.issues.map((one) => ({ ...one, path: [...base, ...one.path] })) : []),
   ];
 }
 
 /** What keeps one agent or one trigger from starting runs. The rest of the host works, so a server only reports these. */
 export const hostProblems = ({ config, agents }: Host): Issue[] => [
   ...Object.entries(agents).flatMap(([id, manifest]) => nameIssues(manifest, ["agents", id])),
-  ...Object.entries(config.triggers ?? {}).flatMap(([name, { callback }]) =>
-    destinationIssues(config, callback, ["triggers", name, "callback"]),
+  ...Object.entries(config.triggers ?? {}).flatMap(([name, trigger]) =>
+    routesOf(trigger).flatMap(({ callback }, at) =>
+      destinationIssues(config, callback, ["triggers", name, ...(trigger.routes ? ["routes", at] : []), "callback"]),
+    ),
+  ),
+  ...Object.entries(config.schedules ?? {}).flatMap(([id, { callback }]) =>
+    destinationIssues(config, callback, ["schedules", id, "callback"]),
   ),
 ];
 
@@ -105,6 +91,7 @@ export function checkHost(host: Host): Issue[] {
     ),
     ...(module.tools ?? []).flatMap((tool, index, all) => issue(["module"], toolProblem(tool, all.slice(0, index)))),
     ...Object.entries(config.triggers ?? {}).flatMap(([name, trigger]) => triggerIssues(host, name, trigger)),
+    ...Object.entries(config.schedules ?? {}).flatMap(([id, one]) => scheduleIssues(host, one, ["schedules", id])),
     // A request may supply the model that an agent lacks.
     ...Object.entries(agents).flatMap(([id, manifest]) =>
       checkManifest({ model: "any/any", ...manifest }, ["agents", id]),

@@ -13,6 +13,7 @@ import type { Host } from "../host/host.ts";
 import { compileSchema } from "../host/json-schema.ts";
 import { resolveModel } from "../models/resolve.ts";
 import { connectionOf, toolsNamed } from "../tools/catalog.ts";
+import { httpConnection } from "../tools/http-connection.ts";
 
 type Where = Issue["path"];
 
@@ -82,6 +83,8 @@ function connectionIssues(host: Host, { connections = [] }: Manifest, base: Wher
           message: `The config has no connection "${ref}". ${suggest(ref, Object.keys(host.config.connections ?? {}))}`,
         },
       ];
+    if (configured.driver === "http")
+      return [{ path, message: `"${ref}" is an HTTP connection. Remove it here, and name it in a webhook step` }];
     return mode === "read_write" && configured.mode === "read"
       ? [{ path: [...path, "mode"], message: 'The host allows only "read" on this connection' }]
       : [];
@@ -125,6 +128,9 @@ export async function needsOf(
       needs.agents.push({ ref: step.manifestRef, path: [...path, "manifestRef"], step });
     if (step.type === "sub-run" && step.manifest)
       needs.issues.push(...connectionIssues(host, step.manifest, [...path, "manifest"]));
+    if (step.type === "tool") await check([...path, "tool"], () => toolProblem(host, owner, step.tool, tenant));
+    if (step.type === "webhook" && step.connection)
+      await check([...path, "connection"], () => void httpConnection(host, step.connection ?? ""));
     if (step.type !== "prompt") continue;
     for (const field of ["model", "fallbackModel"] as const) {
       const reference = step[field] ?? owner[field];

@@ -1,6 +1,7 @@
 import type { Run } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
 import type { TurnHook } from "../../core/record/turn.ts";
+import type { Settings } from "../../core/schema/program.ts";
 import type { RunRequest } from "../../core/schema/request.ts";
 import type { Turn } from "../../core/sessions/turn.ts";
 import { StepwellError } from "../../core/values/errors.ts";
@@ -9,6 +10,7 @@ import { requireGrants } from "../admission/grants.ts";
 import { type Balance, balanceOf, loadBalance, stepPrice } from "../billing/balance.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest, randomId } from "../host/ids.ts";
+import type { Companion } from "../runs/create.ts";
 import { createRun, type Found, findEarlier } from "../runs/create.ts";
 import { startDrivers } from "../runs/drivers.ts";
 import { loadRun } from "../runs/records.ts";
@@ -24,6 +26,8 @@ export interface Submission {
   traceparent?: string;
   /** The sender cannot be told to try later or kept waiting, so no credit suspends the run and no MCP server is asked. */
   unattended?: boolean;
+  queue?: Settings["queue"];
+  companion?: Companion;
   /** Makes the run a turn in a session. */
   turn?: { settings: Turn; hooks: TurnHook[]; live?: boolean };
 }
@@ -40,7 +44,7 @@ export async function requireCredit({ table, host }: Engine, tenant: string): Pr
 }
 
 async function createUnlessRepeated(engine: Engine, submission: Submission): Promise<Submitted> {
-  const { tenant, request, keys = [], origin, traceparent, unattended, turn } = submission;
+  const { tenant, request, keys = [], origin, traceparent, unattended, turn, queue, companion } = submission;
   const earlier = await findEarlier(engine, tenant, keys, request.runId);
   if (earlier) return { earlier };
 
@@ -55,8 +59,8 @@ async function createUnlessRepeated(engine: Engine, submission: Submission): Pro
   const requestHash = keys.length || request.runId ? digest(canonical(request)) : undefined;
   const start = { tenant, runId, requestHash, variables, budget, stepMicroUsd, prepaid: balance !== undefined };
   const session = turn?.settings as JsonObject | undefined;
-  const all = { ...settings, origin, traceparent, confidential, session, live: turn?.live };
-  return createRun(engine, { ...start, hooks: turn?.hooks }, all, keys);
+  const all = { ...settings, origin, traceparent, confidential, session, queue, live: turn?.live };
+  return createRun(engine, { ...start, hooks: turn?.hooks }, all, keys, companion);
 }
 
 /** A run that is stored will be driven to a stop. A refusal stores nothing. */

@@ -1,14 +1,19 @@
 import type { Outcome } from "../../core/record/inputs.ts";
 import { idempotencyKeyOf } from "../../core/record/tasks.ts";
+import type { ToolStep } from "../../core/schema/manifest.ts";
+import type { Node } from "../../core/schema/program.ts";
 import { nodeAt } from "../../core/schema/program.ts";
 import { failure, messageOf, StepwellError } from "../../core/values/errors.ts";
 import type { Json, JsonObject } from "../../core/values/json.ts";
 import { exactJson, own } from "../../core/values/json.ts";
+import { metered, renderJson } from "../../core/values/template.ts";
 import type { Host, UserFunction } from "../host/host.ts";
 import type { ToolContext } from "../host/tool.ts";
 import type { Assignment } from "../runs/assignment.ts";
+import { variablesOf } from "../runs/transcript.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
 import { effectOfThrow } from "../tools/tool-error.ts";
+import { vetCall } from "../tools/vet.ts";
 /** What every function is given. In a turn, its context has these too. */
 export type FunctionContext = Omit<ToolContext, "toolCallId">;
 
@@ -37,10 +42,22 @@ export const EXPORT_CODE =
 export const givenTo = async ({ log, task }: Assignment<"function">): Promise<{ input?: Json; output?: Json }> =>
   structuredClone(await log.read((values) => values.get<JsonObject>({ fields: values.get(task.job.bindings) })));
 
+/** A tool step begins with the check that a model's call gets from the model's task. */
+async function proposeCall(assignment: Assignment<"function">, node: Node<ToolStep>): Promise<Outcome> {
+  const { plan, log, task } = assignment;
+  const input = await log.read((values) =>
+    renderJson(node.step.input ?? {}, metered(variablesOf(values, plan, node, values.get(task.job.bindings)).lookup)),
+  );
+  const call = { id: `call_${task.id}`, name: node.step.tool, input };
+  return { type: "result", output: await vetCall(assignment, node.step, call), free: true };
+}
+
 /** An irreversible function that throws may have acted, so it is in doubt unless it says that it has not. */
 export async function callFunction(assignment: Assignment<"function">, invoke = invokePlain): Promise<Outcome> {
   const { engine, run, plan, task, signal, timer } = assignment;
-  const { id: stepId, name = stepId } = nodeAt(plan.program, task.owner.step).step;
+  const node = nodeAt(plan.program, task.owner.step);
+  if (node.step.type === "tool") return proposeCall(assignment, node as Node<ToolStep>);
+  const { id: stepId, name = stepId } = node.step;
   const code = functionNamed(engine.host, `${name}.run`);
   const { input } = await givenTo(assignment);
   const { runId, tenant } = run;

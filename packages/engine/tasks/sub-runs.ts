@@ -1,7 +1,7 @@
 import type { Launch } from "../../core/record/children.ts";
-import { childRunId, manifestOf } from "../../core/record/children.ts";
+import { childRunId, depthOf, manifestOf, submittedAt } from "../../core/record/children.ts";
 import type { Order } from "../../core/record/inputs.ts";
-import type { Child } from "../../core/record/run.ts";
+import type { Allowance, Child } from "../../core/record/run.ts";
 import { treeTally } from "../../core/record/tree-limits.ts";
 import { bindInputs, withGoal } from "../../core/schema/bind.ts";
 import type { Plan, Settings } from "../../core/schema/program.ts";
@@ -9,12 +9,14 @@ import type { Turn } from "../../core/sessions/turn.ts";
 import { agentToolOf, turnOf } from "../../core/sessions/turn.ts";
 import { invalid } from "../../core/values/errors.ts";
 import type { JsonObject } from "../../core/values/json.ts";
+import { admit } from "../admission/rate-limit.ts";
 import type { Engine } from "../host/engine.ts";
 import { failOnFault, send } from "../runs/apply.ts";
 import type { Assignment, Performer } from "../runs/assignment.ts";
 import { createRun } from "../runs/create.ts";
-import { loadRun, type RunKey } from "../runs/records.ts";
+import { loadRun, type RunKey, requireRun } from "../runs/records.ts";
 import { reportToParent } from "../runs/report.ts";
+import { LogReader } from "../store/log.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
 
 /** Chores are retried without end, so a parent would wait for ever on a message that can never get through. */
@@ -39,6 +41,14 @@ function calledTurn(plan: Plan, launch: Launch): Turn | undefined {
   return { key, home, plugins, runConfig, agent: called.agent, message };
 }
 
+async function limitsOfRoot({
+  engine,
+  run,
+}: Assignment<"direct">): Promise<{ budget?: Allowance; retentionMs?: number }> {
+  const root = run.parent ? await requireRun(engine.table, { tenant: run.tenant, runId: run.parent.root.runId }) : run;
+  return { budget: root.budget, retentionMs: (await new LogReader(engine, root).plan()).settings.retentionMs };
+}
+
 async function startChild(assignment: Assignment<"direct">, child: Child, order: Order): Promise<boolean> {
   const { engine, run, plan, log } = assignment;
   const launch = await log.read((values) => values.get(child.launch));
@@ -57,21 +67,30 @@ async function startChild(assignment: Assignment<"direct">, child: Child, order:
     session: calledTurn(plan, launch) as JsonObject | undefined,
   };
   const { tenant, runId, uid, agent, bill, parent: above } = run;
+  const lineage = { submittedAt: submittedAt(run), depth: depthOf(run) + 1 };
   const root = above?.root ?? { runId, uid, agent };
   const parent = {
     runId,
     uid,
     child: child.id,
-    depth: (above?.depth ?? 0) + 1,
+    depth: lineage.depth,
     root,
     width: child.width,
     spent: treeTally(run),
   };
   const price = { stepMicroUsd: bill.stepMicroUsd, prepaid: bill.held !== undefined };
   const id = childRunId(run, child.id);
-  const start = { tenant, runId: id, variables: bound.variables, deadline: run.deadline, parent, order, ...price };
+  const start = { tenant, runId: id, variables: bound.variables, lineage, ...price };
   // The key outlives the child, so a worker that stalls here cannot start it again after a delete.
-  return "run" in (await createRun(engine, start, settings, [`child\0${id}`]));
+  const keys = [`child\0${id}`];
+  if (!child.detached)
+    return "run" in (await createRun(engine, { ...start, deadline: run.deadline, parent, order }, settings, keys));
+
+  // It is outside the limits of this tree, so it counts as a submission, and has a budget of its own.
+  await admit(engine, tenant, "submissions");
+  const { budget, retentionMs } = await limitsOfRoot(assignment);
+  const own = { ...settings, retentionMs, metadata: { startedBy: runId } };
+  return "run" in (await createRun(engine, { ...start, budget }, own, keys));
 }
 
 /** A child that is to be cancelled is created all the same, so that a late copy of an earlier directive cannot start it. */
@@ -87,6 +106,6 @@ export const directChild: Performer<"direct"> = async (assignment) => {
   const key = { tenant: run.tenant, runId: childRunId(run, child.id) };
   const created =
     !(await loadRun(engine.table, key)) && (await orFail(engine, run, startChild(assignment, child, order)));
-  if (!created) await orFail(engine, run, send(engine, key, { type: "direct", order }));
+  if (!created && !child.detached) await orFail(engine, run, send(engine, key, { type: "direct", order }));
   return { type: "done", upTo: order.serial };
 };

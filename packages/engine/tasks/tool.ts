@@ -1,5 +1,6 @@
 import type { Outcome } from "../../core/record/inputs.ts";
 import type { Call } from "../../core/record/results.ts";
+import { TOOL_FATAL } from "../../core/record/run.ts";
 import { idempotencyKeyOf } from "../../core/record/tasks.ts";
 import { checkShape } from "../../core/schema/parse.ts";
 import { nodeAt } from "../../core/schema/program.ts";
@@ -14,7 +15,7 @@ import { barRepeat, isBarred, notRepeated } from "../runs/effects.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
 import { hostNameOf, offerOf, parseInput, toolsNamed } from "../tools/catalog.ts";
 import { readsMasked } from "../tools/policy.ts";
-import { describeThrown, effectOfThrow } from "../tools/tool-error.ts";
+import { describeThrown, effectOfThrow, isFatal } from "../tools/tool-error.ts";
 import { asSeen, denial, rulingFor } from "../tools/vet.ts";
 import { withoutSecrets } from "./secrets.ts";
 
@@ -98,7 +99,11 @@ async function execute(
     hooks ? hooks.execute(tool, input, context, invoke) : invoke(input, context),
   ).then(
     (returned) => resultOf(returned, maskFields),
-    (error: unknown): Result => ({ type: "result", error: failure("TOOL_FAILED", explain(assignment, error, own)) }),
+    (error: unknown): Result => ({
+      type: "result",
+      error: failure(isFatal(error) ? TOOL_FATAL : "TOOL_FAILED", explain(assignment, error, own)),
+      repeatable: threw && !isFatal(error) && (!task.job.once || threw.effect === "none"),
+    }),
   );
   if (!task.job.once || !timer.acted || threw?.effect === "none") return { outcome };
   if (threw?.effect === "unknown")
@@ -133,8 +138,12 @@ export async function callTool(assignment: Assignment<"tool">, hooks?: ToolHooks
     (rule) => rule.effect === "deny" && !(call.masked && readsMasked(rule, maskFieldsOf(call))),
   );
   if (deny) return { type: "failed", error: denial(deny, call.name) };
-  if (task.job.once && (await isBarred(engine, run, hostNameOf(tool), seen)))
-    return { type: "failed", error: notRepeated() };
+  if (task.job.once && !task.repeats && (await isBarred(engine, run, hostNameOf(tool), seen))) {
+    // A model can go on without the call. A tool step cannot, so the operator who resumed it must say what happened.
+    return task.job.again
+      ? { type: "unknown", cause: "This call failed before." }
+      : { type: "failed", error: notRepeated() };
+  }
 
   signal.throwIfAborted();
   if (task.job.once) timer.checkLease();

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { allSteps, isBare } from "../../core/schema/bind.ts";
-import type { ConnectionUse, Manifest, PromptStep } from "../../core/schema/manifest.ts";
+import type { ConnectionUse, Manifest, PromptStep, Step, ToolStep } from "../../core/schema/manifest.ts";
 import type { Plan } from "../../core/schema/program.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { type JsonObject, own } from "../../core/values/json.ts";
@@ -81,15 +81,19 @@ function agentOffer(ref: string, { description, name, variables = [], steps, mes
   };
 }
 
+/** The names and patterns of the tools that a step may call. */
+export const toolsOf = (step: Step): string[] =>
+  step.type === "tool" ? [step.tool] : step.type === "prompt" ? (step.tools ?? []) : [];
+
 /** A manifest chooses a connection's alias, so the host knows such a tool by another name. */
 export const hostNameOf = (tool: Tool): string => ("hostName" in tool ? String(tool.hostName) : tool.name);
 
 export const connectionOf = ({ connections = [] }: Manifest, name: string): ConnectionUse | undefined =>
   connections.find(({ ref, alias = ref }) => name.startsWith(`${alias}__`));
 
-export const isForbidden = ({ settings }: Plan, { contract }: PromptStep, name: string): boolean =>
-  [...(settings.forbiddenTools ?? []), ...(contract?.forbiddenTools ?? [])].some((pattern) =>
-    matchesPattern(pattern, name),
+export const isForbidden = ({ settings }: Plan, step: PromptStep | ToolStep, name: string): boolean =>
+  [...(settings.forbiddenTools ?? []), ...((step.type === "prompt" && step.contract?.forbiddenTools) || [])].some(
+    (pattern) => matchesPattern(pattern, name),
   );
 
 /** The tools that one entry of a step's `tools` stands for. */
@@ -116,18 +120,24 @@ export const unavailableTools = (plan: Plan, step: PromptStep, catalog: Catalog)
   );
 
 /** Forbidden tools are left out, and so are those of an optional connection that cannot be reached. */
-export async function catalogFor(host: Host, plan: Plan, step: PromptStep, tenant: string): Promise<Catalog> {
+export async function catalogFor(
+  host: Host,
+  plan: Plan,
+  step: PromptStep | ToolStep,
+  tenant: string,
+): Promise<Catalog> {
   const { manifest } = plan.program;
   const callables: Callable[] = [];
-  for (const pattern of step.tools ?? []) {
+  for (const pattern of toolsOf(step)) {
     const use = connectionOf(manifest, pattern);
-    const optional = use && (use.required ?? own(host.config.connections, use.ref)?.required) === false;
+    const config = use && own(host.config.connections, use.ref);
+    const optional = step.type === "prompt" && config?.driver === "mcp" && (use?.required ?? config.required) === false;
     const found = toolsNamed(host, manifest, pattern, tenant);
     const tools = await (optional ? found.catch(() => []) : found);
     if (!tools.length && !optional) throw notDeployed(pattern);
     callables.push(...tools.map((tool) => ({ tool, offer: offerOf(tool) })));
   }
-  for (const agent of step.agents ?? []) {
+  for (const agent of (step.type === "prompt" && step.agents) || []) {
     const pinned = own(plan.settings.agents, agent);
     if (pinned) callables.push({ agent, offer: agentOffer(agent, pinned) });
   }

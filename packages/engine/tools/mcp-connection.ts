@@ -14,9 +14,9 @@ import type { Json, JsonObject } from "../../core/values/json.ts";
 import { DEFAULTS } from "../../core/values/limits.ts";
 import { type ConnectionConfig, readSetting } from "../host/config.ts";
 import type { Host } from "../host/host.ts";
-import { readHeaders, readUrl } from "../host/remote-settings.ts";
+import { credentialHook, readHeaders, readUrl, secretsInAddress } from "../host/remote-settings.ts";
 import type { ToolContext } from "../host/tool.ts";
-import { conceal, redact, secretsInUrl } from "../net/redact.ts";
+import { conceal, redact } from "../net/redact.ts";
 import { outputOf } from "./mcp-answers.ts";
 import { guardedFetch } from "./mcp-fetch.ts";
 import type { Pooled } from "./mcp-pool.ts";
@@ -58,9 +58,7 @@ export function openConnection(host: Host, ref: string, config: ConnectionConfig
   const owner = `the connection "${ref}"`;
   const url = readUrl(config.url, host.env, owner);
   const { headers, secrets: fixed } = readHeaders(config.headers, host.env, owner);
-  // Some services put the key in the path.
-  const inPath = typeof config.url === "string" ? [] : url.pathname.split("/").filter(({ length }) => length >= 20);
-  fixed.push(url.search.slice(1), ...secretsInUrl(url), ...inPath);
+  fixed.push(...secretsInAddress(config.url, url));
   const authFor = authenticator(host, ref, config, fixed);
   const connectTimeout = config.connectTimeoutMs ?? CONNECT_TIMEOUT_MS;
 
@@ -196,11 +194,7 @@ function authenticator(
       return () => ({ provider });
     }
     case "oauth": {
-      const { credentials } = module;
-      if (!credentials) {
-        const message = `The connection "${ref}" has the auth type oauth. Export a credentials function from the module.`;
-        throw new StepwellError("invalid", "CONFIG_INVALID", message);
-      }
+      const credentials = credentialHook(module, ref);
       return (tenant) => {
         let token: Promise<string> | undefined;
         return {

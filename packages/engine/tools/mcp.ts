@@ -23,7 +23,7 @@ const caches = new WeakMap<Host, Cache>();
 
 export async function connectionTools(host: Host, use: ConnectionUse, tenant: string): Promise<ConnectionTool[]> {
   const config = own(host.config.connections, use.ref);
-  if (!config) {
+  if (config?.driver !== "mcp") {
     const hint = suggest(use.ref, Object.keys(host.config.connections ?? {}));
     throw new StepwellError("invalid", "CONNECTION_NOT_FOUND", `The config has no connection "${use.ref}". ${hint}`);
   }

@@ -4,16 +4,21 @@ const BRAND = Symbol.for("stepwell.ToolError");
 export interface ToolErrorOptions extends ErrorOptions {
   /** False says that the tool changed nothing, so that the same call may be made again. */
   acted?: boolean;
+  /** Fails the run. No model is asked to go on, and the call is not retried. */
+  fatal?: boolean;
 }
 
-/** What a tool throws when it knows whether it acted. */
+/** What a tool throws when it knows whether it acted, or that the run cannot go on. */
 export class ToolError extends Error {
   override readonly name: string = "ToolError";
   readonly acted: boolean | undefined;
 
-  constructor(message: string, { acted, ...options }: ToolErrorOptions = {}) {
+  readonly fatal: boolean;
+
+  constructor(message: string, { acted, fatal = false, ...options }: ToolErrorOptions = {}) {
     super(message, options);
     this.acted = acted;
+    this.fatal = fatal;
     Object.defineProperty(this, BRAND, { value: true });
   }
 }
@@ -38,9 +43,14 @@ function showsLostReply({ code, name, syscall, status, statusCode, response }: T
   return LOST_CODES.test(String(code)) || /^(Timeout|Abort)Error$/.test(String(name)) || statuses.some(isGatewayError);
 }
 
+const asToolError = (thrown: unknown): Partial<ToolError> =>
+  typeof thrown === "object" && thrown && BRAND in thrown ? (thrown as unknown as ToolError) : {};
+
+export const isFatal = (thrown: unknown): boolean => asToolError(thrown).fatal === true;
+
 /** What a throw says of the call's effect. "unknown" means that not even the tool has had an answer. */
 export function effectOfThrow(thrown: unknown): "none" | "possible" | "unknown" {
-  const { acted } = typeof thrown === "object" && thrown && BRAND in thrown ? (thrown as unknown as ToolError) : {};
+  const { acted } = asToolError(thrown);
   if (acted !== undefined) return acted ? "possible" : "none";
   let error = thrown as Thrown | undefined;
   for (let depth = 0; error && depth < MAX_CAUSES; depth++, error = error.cause as Thrown | undefined)

@@ -1,11 +1,12 @@
 import type { ApprovalNeed, Proposal, Reply, Verdict } from "../../core/record/inputs.ts";
 import type { PolicyRule } from "../../core/schema/governance.ts";
-import type { PromptStep } from "../../core/schema/manifest.ts";
+import type { PromptStep, ToolStep } from "../../core/schema/manifest.ts";
 import { callsOf, type ToolCall } from "../../core/schema/messages.ts";
 import { suggest } from "../../core/schema/parse.ts";
 import { type Failure, failure, messageOf, StepwellError } from "../../core/values/errors.ts";
 import type { Cost } from "../../core/values/expression.ts";
-import { canonical, type JsonObject, own } from "../../core/values/json.ts";
+import type { Json } from "../../core/values/json.ts";
+import { canonical, isObject, type JsonObject, own } from "../../core/values/json.ts";
 import { DEFAULTS, LIMITS } from "../../core/values/limits.ts";
 import { mask } from "../../core/values/mask.ts";
 import type { ModelReply } from "../host/model.ts";
@@ -13,7 +14,7 @@ import type { Tool } from "../host/tool.ts";
 import type { Assignment } from "../runs/assignment.ts";
 import { isBarred, notRepeated } from "../runs/effects.ts";
 import type { MadeEffect } from "../runs/transcript.ts";
-import { type Callable, type Catalog, hostNameOf, isForbidden, parseInput } from "./catalog.ts";
+import { type Callable, type Catalog, catalogFor, hostNameOf, isForbidden, parseInput } from "./catalog.ts";
 import { type Ruling, rule } from "./policy.ts";
 
 const refuse = (code: string, message: string): Verdict => ({ do: "answer", error: failure(code, message) });
@@ -72,23 +73,29 @@ async function admit(
     const error = denial(deny, callable.offer.name);
     return deny.onDeny === "continue" ? { do: "answer", error } : { do: "stop", reason: "policy_denied", error };
   }
-  const { effect = "irreversible", timeoutMs = DEFAULTS.toolTimeoutMs } = "tool" in callable ? callable.tool : {};
+  const {
+    effect = "irreversible",
+    retries,
+    timeoutMs = DEFAULTS.toolTimeoutMs,
+  } = "tool" in callable ? callable.tool : {};
   if (repeat && (effect === "irreversible" || !("error" in repeat))) return repeat;
   const approval = await approvalFor(callable, value, ruling);
   return "agent" in callable
     ? { do: "delegate", agent: callable.agent, approval }
-    : { do: "run", effect, timeoutMs, approval };
+    : { do: "run", effect, timeoutMs, retries, approval };
 }
 
 /** The tool's task looks for itself. This spares a person the approval of a call that would then be refused. */
 async function unlessBarred(
   { engine, run }: Caller,
+  step: PromptStep | ToolStep,
   callable: Callable,
   seen: JsonObject,
   verdict: Verdict,
 ): Promise<Verdict> {
   const asks = verdict.do === "run" && verdict.effect === "irreversible" && verdict.approval && "tool" in callable;
-  const barred = asks && (await isBarred(engine, run, hostNameOf(callable.tool), seen).catch(() => false));
+  const barred =
+    asks && step.type === "prompt" && (await isBarred(engine, run, hostNameOf(callable.tool), seen).catch(() => false));
   return barred ? { do: "answer", error: notRepeated() } : verdict;
 }
 
@@ -101,7 +108,7 @@ function asProblem(error: unknown): { problem: string } {
 /** Validates each call of a reply and applies policy to it. Masked values go no further than this function. */
 export async function vetCalls(
   assignment: Caller,
-  step: PromptStep,
+  step: PromptStep | ToolStep,
   catalog: Catalog,
   effects: MadeEffect[],
   { content, malformed }: ModelReply,
@@ -152,7 +159,10 @@ export async function vetCalls(
       reason,
       maskFields,
     }));
-    return { ...proposal(await unlessBarred(assignment, callable, masked ? input : effective, verdict)), decisions };
+    return {
+      ...proposal(await unlessBarred(assignment, step, callable, masked ? input : effective, verdict)),
+      decisions,
+    };
   }
 
   const proposals = await Promise.all(callsOf(content).map(vet));
@@ -164,4 +174,20 @@ export async function vetCalls(
       part.type === "tool-call" ? { ...part, call: { ...part.call, input: inputOf(part.call) } } : part,
     ),
   };
+}
+
+/** Vets one call that no model has proposed. */
+export async function vetCall(
+  caller: Caller,
+  step: PromptStep | ToolStep,
+  { id, name, input }: Omit<ToolCall, "input"> & { input: Json | undefined },
+  given?: Catalog,
+): Promise<Proposal> {
+  const catalog = given ?? (await catalogFor(caller.engine.host, caller.plan, step, caller.run.tenant));
+  const { proposals = [] } = await vetCalls(caller, step, catalog, [], {
+    content: [{ type: "tool-call", call: { id, name, input: isObject(input) ? input : {} } }],
+    malformed: isObject(input) ? undefined : { [id]: "they are not an object" },
+    finishReason: "tool-calls",
+  });
+  return proposals[0] as Proposal;
 }

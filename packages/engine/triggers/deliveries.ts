@@ -1,7 +1,7 @@
 import * as z from "zod";
+import type { TriggerConfig } from "../../core/schema/trigger.ts";
 import { messageOf } from "../../core/values/errors.ts";
 import { own } from "../../core/values/json.ts";
-import type { TriggerConfig } from "../host/config.ts";
 import type { Engine } from "../host/engine.ts";
 import { pad, randomId } from "../host/ids.ts";
 import { maybe, time } from "../host/shapes.ts";
@@ -10,7 +10,8 @@ import { DEFAULT_TENANT } from "../tenants/tenants.ts";
 
 export const delivery = z.object({
   at: time,
-  outcome: z.enum(["started", "duplicate", "filtered", "held", "failed"]),
+  outcome: z.enum(["started", "signalled", "decided", "duplicate", "filtered", "held", "failed"]),
+  route: z.int().optional().describe("Its place in the trigger's routes, from 0"),
   runId: maybe,
   reason: maybe,
   event: maybe,
@@ -20,7 +21,8 @@ export const delivery = z.object({
 export const triggerView = z.object({
   name: z.string(),
   source: z.string(),
-  agent: z.string(),
+  agent: maybe,
+  actions: z.array(z.string()).describe('For each route: an agent, "signal NAME" or "decide"'),
   url: z.string(),
   problem: maybe.describe("Why it cannot start runs. Its deliveries are held meanwhile"),
 });

@@ -1,13 +1,14 @@
 import { randomInt } from "node:crypto";
-import { messageOf, StepwellError } from "../../core/values/errors.ts";
+import { messageOf } from "../../core/values/errors.ts";
 import { own } from "../../core/values/json.ts";
 import type { Engine } from "../host/engine.ts";
-import { digest, pad, randomId } from "../host/ids.ts";
+import { pad, randomId } from "../host/ids.ts";
 import type { Item, Key, Write } from "../host/ports.ts";
 import { scan, writeUntilTaken } from "../store/documents.ts";
 import { partMissing } from "../store/log-items.ts";
+import type { Result } from "./act.ts";
+import { act, type Verified } from "./act.ts";
 import { LOG_LIFE_MS, noteDelivery, tenantOf } from "./deliveries.ts";
-import { isHostFault, startRun, type Verified } from "./start.ts";
 
 /*
  * GitHub never sends a delivery twice by itself. So one that cannot start, for a fault of the host's, is kept and
@@ -29,19 +30,17 @@ const LAST_TRY_MS = 60_000;
 /** One call starts runs for this long, and leaves the rest to the next sweep. */
 const RELEASE_MS = 2000;
 
-/** Gives the id that the delivery's run will have. */
-export async function hold(engine: Engine, trigger: string, delivery: Verified): Promise<string> {
+export async function hold(engine: Engine, trigger: string, delivery: Verified): Promise<void> {
   const { blobs, clock } = engine;
-  const runId = `run_${digest(trigger, delivery.ids[0] ?? "").slice(0, 24)}`;
+
   const [at, id] = [clock.now(), randomId()];
   const row: Row = { at, folder: `held/${id}` };
-  await blobs.put(`${row.folder}/json`, Buffer.from(JSON.stringify({ ...delivery, runId })));
+  await blobs.put(`${row.folder}/json`, Buffer.from(JSON.stringify(delivery)));
   const writes: Write[] = [
     { put: { pk: rowsOf(trigger), sk: `${pad(at, 14)}#${id}`, data: JSON.stringify(row), version: 1 } },
     marker(trigger, at + FIRST_TRY_MS),
   ];
   await writeUntilTaken(engine, writes);
-  return runId;
 }
 
 /** Gives why the delivery must go on waiting, if it must. */
@@ -51,14 +50,12 @@ async function release(engine: Engine, name: string, { at, folder }: Row): Promi
   const bytes = await engine.blobs.get(`${folder}/json`);
   const delivery = bytes && (JSON.parse(new TextDecoder().decode(bytes)) as Verified);
   const about = { event: delivery?.event, deliveryId: delivery?.ids[0] };
-  try {
-    if (!delivery) throw partMissing(`The held delivery ${folder}`);
-    await noteDelivery(engine, name, { ...about, ...(await startRun(engine, name, trigger, delivery)) });
-  } catch (error) {
-    if (isHostFault(error)) return error.message;
-    if (!(error instanceof StepwellError) || error.retryable) throw error;
-    await noteDelivery(engine, name, { ...about, outcome: "failed", reason: error.message });
-  }
+  const results: Result[] = delivery
+    ? await act(engine, name, trigger, { ...delivery, isHeld: true })
+    : [{ outcome: "failed", reason: partMissing(`The held delivery ${folder}`).message }];
+  const held = results.find(({ outcome }) => outcome === "held");
+  if (held) return held.reason;
+  for (const { error: _, ...result } of results) await noteDelivery(engine, name, { ...about, ...result });
   return undefined;
 }
 

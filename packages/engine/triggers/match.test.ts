@@ -10,7 +10,7 @@ function match(trigger: Partial<TriggerConfig>, payload: Partial<Payload>, type:
     { config: {}, env: {}, module: {}, agents: { a: { schemaVersion: "1.0", steps: [], variables } } },
     { source: "github", secret: { env: "SECRET" }, agent: "a", ...trigger },
     { body: {}, headers: {}, ...payload },
-  );
+  )[0];
 }
 
 test.each([
@@ -23,7 +23,7 @@ test.each([
   ["body.id || body.ts", { ts: "1" }, "1"],
   ["{{ body.ts }}", { ts: "1798260656.000100" }, "1798260656.000100"],
 ])("the dedupeKey %s of %j is %s", (dedupeKey, body, key) => {
-  expect(match({ dedupeKey }, { body })).toEqual({ outcome: "matched", variables: [], dedupeKey: key });
+  expect(match({ dedupeKey }, { body })).toEqual({ outcome: "matched", agent: "a", variables: [], dedupeKey: key });
 });
 
 test.each<[string, Json, Variable["type"], Json]>([

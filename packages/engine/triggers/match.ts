@@ -1,19 +1,46 @@
+import { z } from "zod";
+import { json, jsonObject } from "../../core/schema/fields.ts";
 import type { Variable } from "../../core/schema/manifest.ts";
 import type { Overrides } from "../../core/schema/request.ts";
+import { overrides } from "../../core/schema/request.ts";
+import type { TriggerConfig, TriggerRoute } from "../../core/schema/trigger.ts";
+import { routesOf } from "../../core/schema/trigger.ts";
+import { StepwellError } from "../../core/values/errors.ts";
 import { type Expression, parseExpression } from "../../core/values/expression.ts";
 import { asText, canonical, type Json, own } from "../../core/values/json.ts";
 import { type Lookup, lookupIn, parsePath } from "../../core/values/paths.ts";
 import { numberOrDigits } from "../../core/values/whole.ts";
-import type { TriggerConfig } from "../host/config.ts";
 import type { Host } from "../host/host.ts";
+import { maybe } from "../host/shapes.ts";
 
 /** What a trigger's expressions can read. */
 export type Payload = { body: Json; headers: Record<string, string>; event?: string };
 
+/** What a route's expressions came to. */
+export const matched = z.object({
+  agent: maybe,
+  variables: overrides.optional(),
+  metadata: jsonObject.optional(),
+  goal: maybe,
+  session: z.object({ appName: z.string(), userId: z.string(), sessionId: z.string() }).optional(),
+  signal: z.object({ name: z.string(), key: maybe, data: json.optional() }).optional(),
+  decide: z
+    .object({
+      runId: z.string(),
+      approvalId: z.string(),
+      approved: z.boolean(),
+      decidedBy: maybe,
+      response: json.optional(),
+    })
+    .optional(),
+  tenant: maybe,
+  dedupeKey: maybe,
+});
+
+export type Matched = z.infer<typeof matched>;
+
 export type Match =
-  | { outcome: "filtered"; reason: string }
-  | { outcome: "failed"; reason: string }
-  | { outcome: "matched"; variables: Overrides; dedupeKey?: string };
+  { outcome: "filtered"; reason: string } | { outcome: "failed"; reason: string } | ({ outcome: "matched" } & Matched);
 
 const ONE_PLACEHOLDER = /^\s*\{\{([^{}]+)\}\}\s*$/;
 const HEADER_NAME = /(?<![\w.])headers\[\s*(["']).*?\1/g;
@@ -57,24 +84,88 @@ function asType(value: Json, type: Variable["type"] | undefined): Json {
   return type === "boolean" && /^(true|false)$/.test(value) ? value === "true" : value;
 }
 
-/** Only the config's expressions are evaluated. Whatever the payload holds is data. */
-export function matchTrigger(host: Host, trigger: TriggerConfig, payload: Payload): Match {
-  const { source, when = "", dedupeKey } = trigger;
-  const lookup = lookupIn(payload);
-  if (!parse(when).evaluate(lookup)) return { outcome: "filtered", reason: `The condition is false: ${when}` };
-  if (source === "github" && payload.event === "ping" && !/["']ping["']/.test(when))
-    return { outcome: "filtered", reason: "GitHub is checking the URL." };
-  if (source === "slack" && lookup(["body", "ssl_check"], true))
-    return { outcome: "filtered", reason: "Slack is checking the URL." };
+const unfit = (message: string): StepwellError => new StepwellError("invalid", "PAYLOAD_INVALID", message);
 
-  const declared = own(host.agents, trigger.agent)?.variables ?? [];
-  const variables: Overrides = [];
-  for (const [key, expression] of Object.entries(trigger.variables ?? {})) {
+function variablesFor(
+  { agents }: Host,
+  { agent = "", variables: sources = {} }: TriggerRoute,
+  lookup: Lookup,
+): Overrides {
+  const declared = own(agents, agent)?.variables ?? [];
+  return Object.entries(sources).flatMap(([key, expression]) => {
     const value = evaluate(expression, lookup);
     const variable = declared.find((one) => one.key === key);
-    if (value !== undefined) variables.push({ key, value: asType(value, variable?.type) });
-    else if (variable?.requiresOverride)
-      return { outcome: "failed", reason: `The payload has no ${expression}, which the variable "${key}" requires.` };
-  }
-  return { outcome: "matched", variables, dedupeKey: dedupeKey && keyOf(dedupeKey, lookup) };
+    if (value === undefined && variable?.requiresOverride)
+      throw unfit(`The payload has no ${expression}, which the variable "${key}" requires.`);
+    return value === undefined ? [] : { key, value: asType(value, variable?.type) };
+  });
+}
+
+function fillIn(host: Host, route: TriggerRoute, lookup: Lookup): Matched {
+  const { agent, goal, session, signal, decide, tenantFrom, dedupeKey } = route;
+  const optional = (source: string | undefined): Json | undefined => source && evaluate(source, lookup);
+  const required = (source: string, field: string): Json => {
+    const value = evaluate(source, lookup) ?? "";
+    if (value === "") throw unfit(`The payload has no ${source}, which ${field} needs.`);
+    return value;
+  };
+  const id = (source: string, field: string): string => {
+    const value = required(source, field);
+    if (typeof value === "object") throw unfit(`${source} is an object or a list, and ${field} needs an id.`);
+    return String(value);
+  };
+  // Any text would be true, and approve.
+  const truth = (source: string): boolean => {
+    const value = asType(required(source, "decide.approved"), "boolean");
+    if (typeof value !== "boolean")
+      throw unfit(`${source} is neither true nor false. Write decide.approved as a comparison.`);
+    return value;
+  };
+  const metadata = Object.entries(route.metadata ?? {}).map(([key, source]) => [key, optional(source)] as const);
+  return {
+    agent,
+    variables: agent === undefined ? undefined : variablesFor(host, route, lookup),
+    metadata: route.metadata && Object.fromEntries(metadata.filter(([, value]) => value !== undefined)),
+    goal: goal && asText(required(goal, "goal")),
+    session: session && {
+      appName: id(session.appName, "session.appName"),
+      userId: id(session.userId, "session.userId"),
+      sessionId: id(session.sessionId, "session.sessionId"),
+    },
+    signal: signal && {
+      name: signal.name,
+      key: signal.key && id(signal.key, "signal.key"),
+      data: optional(signal.data),
+    },
+    decide: decide && {
+      runId: id(decide.runId, "decide.runId"),
+      approvalId: id(decide.approvalId, "decide.approvalId"),
+      approved: truth(decide.approved),
+      decidedBy: asText(optional(decide.decidedBy)).slice(0, 200) || undefined,
+      response: optional(decide.response),
+    },
+    tenant: tenantFrom && id(tenantFrom, "tenantFrom"),
+    dedupeKey: dedupeKey && keyOf(dedupeKey, lookup),
+  };
+}
+
+/** One match for each route. Only the config's expressions are evaluated: whatever the payload holds is data. */
+export function matchTrigger(host: Host, trigger: TriggerConfig, payload: Payload): Match[] {
+  const { source } = trigger;
+  const lookup = lookupIn(payload);
+  return routesOf(trigger).map((route): Match => {
+    const conditions = [...new Set([trigger.when ?? "", route.when ?? ""])];
+    const unmet = conditions.find((when) => !parse(when).evaluate(lookup));
+    if (unmet !== undefined) return { outcome: "filtered", reason: `The condition is false: ${unmet}` };
+    if (source === "github" && payload.event === "ping" && !/["']ping["']/.test(conditions.join()))
+      return { outcome: "filtered", reason: "GitHub is checking the URL." };
+    if (source === "slack" && lookup(["body", "ssl_check"], true))
+      return { outcome: "filtered", reason: "Slack is checking the URL." };
+    try {
+      return { outcome: "matched", ...fillIn(host, route, lookup) };
+    } catch (error) {
+      if (!(error instanceof StepwellError)) throw error;
+      return { outcome: "failed", reason: error.message };
+    }
+  });
 }

@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { Webhook } from "standardwebhooks";
 import Stripe from "stripe";
 import { describe, expect, test } from "vitest";
-import { readDelivery, type Source, verifyDelivery } from "./sources.ts";
+import { readDelivery, verifyDelivery } from "./sources.ts";
 
 type Headers = Record<string, string>;
 const SECONDS = 1_700_000_000;
@@ -13,14 +13,20 @@ const OTHER = `whsec_${btoa("another one, just as long as it.")}`;
 const FORM = { "content-type": "application/x-www-form-urlencoded; charset=utf-8" };
 
 const verify = (source: Source, body: string | Buffer, headers: Headers, secrets = [SECRET], seconds = SECONDS) =>
-  verifyDelivery(source, { body: Buffer.from(body), header: (name) => headers[name], secrets, now: seconds * 1000 });
+  verifyDelivery(
+    { source },
+    { body: Buffer.from(body), header: (name) => headers[name], secrets, now: seconds * 1000 },
+  );
 const read = (source: Source, body: unknown, headers: Headers = {}) =>
-  readDelivery(source, {
-    body: Buffer.from(typeof body === "string" ? body : JSON.stringify(body)),
-    header: (name) => headers[name],
-  });
+  readDelivery(
+    { source },
+    {
+      body: Buffer.from(typeof body === "string" ? body : JSON.stringify(body)),
+      header: (name) => headers[name],
+    },
+  );
 
-const SIGNERS: Record<Source, (body: string, secret: string) => Promise<Headers>> = {
+const SIGNERS: Record<string, (body: string, secret: string) => Promise<Headers>> = {
   github: async (body, secret) => ({ "x-hub-signature-256": await signGitHub(secret, body) }),
   stripe: async (payload, secret) => ({
     "stripe-signature": Stripe.webhooks.generateTestHeaderString({ payload, secret, timestamp: SECONDS }),
@@ -70,7 +76,7 @@ describe("the published vectors verify", () => {
   });
 });
 
-describe.each(Object.keys(SIGNERS) as Source[])("%s", (source) => {
+describe.each(Object.keys(SIGNERS))("%s", (source) => {
   const body = '{ "title": "naïve 漢字" }';
 
   test("either live secret verifies, and no other secret or body does", async () => {

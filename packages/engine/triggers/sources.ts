@@ -1,12 +1,14 @@
 import { createHash, createHmac, timingSafeEqual } from "node:crypto";
 import { checkShape } from "../../core/schema/parse.ts";
+import type { TriggerConfig } from "../../core/schema/trigger.ts";
 import { StepwellError } from "../../core/values/errors.ts";
-import { isObject, type Json, type JsonObject } from "../../core/values/json.ts";
+import { asText, exactJson, isObject, type Json, type JsonObject, own } from "../../core/values/json.ts";
 import { parseJson } from "../../core/values/whole.ts";
-import type { TriggerConfig } from "../host/config.ts";
+import type { VerifiedDelivery } from "../host/host.ts";
 import { decodeText } from "../net/charset.ts";
 
-export type Source = TriggerConfig["source"];
+/** A built-in source, with the fields that hmac and token take. */
+export type Source = Pick<TriggerConfig, "source" | "header" | "algorithm" | "encoding" | "prefix" | "idHeader">;
 /** Looks a header up by its lower-case name. */
 type Header = (name: string) => string | undefined;
 
@@ -23,12 +25,13 @@ export interface Delivery {
 
 const REPLAY_WINDOW_MS = 300_000;
 
-/** Every sender signs `prefix + body` with HMAC-SHA256. They differ only in these details. */
+/** A sender signs `prefix + body` with an HMAC, unless it sends the secret itself. They differ only in these details. */
 interface Scheme {
   /** `timestamp` is left out only by a sender that has none. */
   claim(header: Header): { prefix: string; timestamp?: string; signatures: string[] };
   key?(secret: string): Buffer;
-  encoding: "hex" | "base64";
+  algorithm?: string;
+  encoding: "hex" | "base64" | "secret";
   describe(body: JsonObject, header: Header, digest: () => string): Omit<Delivery, "body">;
 }
 
@@ -42,7 +45,28 @@ const byId = (id: Json | undefined): string | undefined => text(id) && `id:${id}
 const standard = (header: Header, name: string): string | undefined =>
   header(`webhook-${name}`) ?? header(`svix-${name}`);
 
-const SCHEMES: Record<Source, Scheme> = {
+/** For a sender that the trigger describes. Unless it has a header for ids, only its body tells a redelivery. */
+function describedScheme({ source, header: name = "", algorithm, encoding = "hex", prefix, idHeader }: Source): Scheme {
+  return {
+    claim(header) {
+      const value = header(name)?.trim() ?? "";
+      const usual = source === "token" ? [value, value.replace(/^bearer +/i, "")] : [value];
+      const signatures = prefix ? tagged([value], prefix) : usual;
+      const isHex = source === "hmac" && encoding === "hex";
+      return { prefix: "", signatures: isHex ? signatures.map((one) => one.toLowerCase()) : signatures };
+    },
+    algorithm,
+    encoding: source === "token" ? "secret" : encoding,
+    describe: (body, header, digest) => ({
+      ids: [byId(idHeader && header(idHeader)) ?? digest()],
+      event: text(body.type) ?? text(body.event),
+    }),
+  };
+}
+
+const schemeOf = (source: Source): Scheme => own(SCHEMES, source.source) ?? describedScheme(source);
+
+const SCHEMES: Record<string, Scheme> = {
   github: {
     claim: (header) => ({ prefix: "", signatures: tagged([header("x-hub-signature-256") ?? ""], "sha256=") }),
     encoding: "hex",
@@ -108,30 +132,46 @@ export function verifyDelivery(
   source: Source,
   { body, header, secrets, now }: { body: Uint8Array; header: Header; secrets: string[]; now: number },
 ): boolean {
-  const { claim, key = Buffer.from, encoding } = SCHEMES[source];
+  const { claim, key = Buffer.from, algorithm = "sha256", encoding } = schemeOf(source);
   const { prefix, timestamp, signatures } = claim(header);
   const isFresh = (seconds: string): boolean =>
     /^\d+$/.test(seconds) && Math.abs(now - Number(seconds) * 1000) <= REPLAY_WINDOW_MS;
   if (timestamp !== undefined && !isFresh(timestamp)) return false;
-  const offered = signatures.map((signature) => Buffer.from(signature));
+  // Hashes are compared, so that the time taken shows nothing of a token, not even its length.
+  const hash = (value: string): Buffer => createHash("sha256").update(value).digest();
+  const offered = signatures.map(hash);
   return secrets.some((secret) => {
     const bytes = key(secret);
     // Anyone can sign with an empty key.
     if (!bytes.length) return false;
-    const expected = Buffer.from(createHmac("sha256", bytes).update(prefix).update(body).digest(encoding));
-    return offered.some((signature) => signature.length === expected.length && timingSafeEqual(signature, expected));
+    const expected = hash(
+      encoding === "secret" ? secret : createHmac(algorithm, bytes).update(prefix).update(body).digest(encoding),
+    );
+    return offered.some((signature) => timingSafeEqual(signature, expected));
   });
 }
 
-export function readDelivery(source: Source, { body, header }: { body: Uint8Array; header: Header }): Delivery {
-  const parsed = parseBody(source, decodeText(body, header("content-type")), header("content-type") ?? "");
+/** `said` is what the module's verifier knows of the delivery. */
+export function readDelivery(
+  source: Source,
+  { body, header }: { body: Uint8Array; header: Header },
+  said: VerifiedDelivery = {},
+): Delivery {
+  const contentType = header("content-type") ?? "";
+  const parsed =
+    said.body === undefined
+      ? parseBody(source, decodeText(body, contentType), contentType)
+      : parsePayload(exactJson(said.body));
   const problem = checkShape(parsed, { maxNodes: Number.POSITIVE_INFINITY });
   if (problem) throw new StepwellError("invalid", "PAYLOAD_INVALID", problem.message);
   const digest = (): string => `body:${createHash("sha256").update(body).digest("hex")}`;
-  return { body: parsed, ...SCHEMES[source].describe(fields(parsed), header, digest) };
+  const { ids, event, ...rest } = schemeOf(source).describe(fields(parsed), header, digest);
+  const id = byId(asText(said.id));
+  return { body: parsed, ids: id ? [id] : ids, event: said.event ?? event, ...rest };
 }
 
-function parseBody(source: Source, body: string, contentType: string): Json {
+function parseBody({ source }: Source, body: string, contentType: string): Json {
+  if (source === "token" && !body.trim()) return {};
   // curl -d calls anything a form, and a real form has its braces encoded.
   if (!/^application\/x-www-form-urlencoded/i.test(contentType) || /^\s*\{/.test(body)) return parsePayload(body);
   const form = new URLSearchParams(body);

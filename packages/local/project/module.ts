@@ -10,6 +10,7 @@ const SHAPES: Record<keyof UserModule, [string, (value: unknown) => boolean]> = 
   plugins: ["an array of plugins", Array.isArray],
   providers: ["an object of functions, by provider name", isObject],
   functions: ["an object of functions, by name", isObject],
+  sources: ["an object of functions, by source name", isObject],
   credentials: ["a function", (value) => typeof value === "function"],
 };
 

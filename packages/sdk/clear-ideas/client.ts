@@ -3,6 +3,8 @@ import type { Cursor } from "../../core/values/cursor.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Json } from "../../core/values/json.ts";
 import type { RunEvent, RunResult } from "../../engine/runs/views/shapes.ts";
+import { ApiEngine } from "../engines/api-engine.ts";
+import type { SignalOptions, SignalReceipt } from "../engines/execution.ts";
 import {
   type ApprovalDecision,
   cannotDecide,
@@ -16,6 +18,7 @@ import {
   type ResumeOptions,
   type RunLocator,
 } from "../engines/execution.ts";
+import type { Schedules } from "../engines/schedules.ts";
 
 export interface FollowOptions extends EventOptions {
   onEvent?(event: RunEvent): unknown;
@@ -119,12 +122,41 @@ export class ExecutionClient {
     await this.#engine.cancel(locate(run));
   }
 
-  approve(run: RunLocator | string, approvalId: string, response?: Json): Promise<void> {
-    return this.#decide(run, approvalId, { approved: true, response });
+  approve(
+    run: RunLocator | string,
+    approvalId: string,
+    response?: Json,
+    more?: Pick<ApprovalDecision, "input" | "decidedBy">,
+  ): Promise<void> {
+    return this.#decide(run, approvalId, { ...more, approved: true, response });
   }
 
   deny(run: RunLocator | string, approvalId: string, response?: Json): Promise<void> {
     return this.#decide(run, approvalId, { approved: false, response });
+  }
+
+  /** Reaches every run that waits, or will wait, for this name and key. */
+  async signal(name: string, options?: SignalOptions): Promise<SignalReceipt> {
+    return this.#own().signal(name, options);
+  }
+
+  /** Reaches one run and its sub-runs, whatever key they wait for. */
+  async signalRun(
+    run: RunLocator | string,
+    name: string,
+    options?: Omit<SignalOptions, "key">,
+  ): Promise<SignalReceipt> {
+    return this.#own().signalRun(locate(run), name, options);
+  }
+
+  get schedules(): Schedules {
+    return this.#own().schedules;
+  }
+
+  /** Only Stepwell's own engines have a store. */
+  #own(): ApiEngine {
+    if (this.#engine instanceof ApiEngine) return this.#engine;
+    throw cannotDecide(this.#engine.name);
   }
 
   async #decide(run: RunLocator | string, approvalId: string, decision: ApprovalDecision): Promise<void> {

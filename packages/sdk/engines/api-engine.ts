@@ -2,6 +2,7 @@ import { isActive } from "../../core/record/run.ts";
 import { compareCursors, formatCursor, parseCursor } from "../../core/values/cursor.ts";
 import type { RunEvent, RunResult, RunView } from "../../engine/runs/views/shapes.ts";
 import { type Api, route } from "./api.ts";
+import type { SignalOptions, SignalReceipt } from "./execution.ts";
 import {
   type ApprovalDecision,
   CANCELLED,
@@ -16,6 +17,7 @@ import {
   whyNoResult,
 } from "./execution.ts";
 import { portable } from "./portable.ts";
+import { Schedules } from "./schedules.ts";
 
 const WAIT_SECONDS = 20;
 
@@ -23,10 +25,12 @@ const WAIT_SECONDS = 20;
 export class ApiEngine implements ExecutionEngine {
   readonly name: string;
   readonly api: Api;
+  readonly schedules: Schedules;
 
   constructor(name: string, api: Api) {
     this.name = name;
     this.api = api;
+    this.schedules = new Schedules(api);
   }
 
   async submit(request: ExecutionRequest): Promise<ExecutionHandle> {
@@ -97,6 +101,23 @@ export class ApiEngine implements ExecutionEngine {
     await this.api.request("POST", route`/v1/runs/${runId}/approvals/${approvalId}`, { body: portable(decision) });
   }
 
+  /** Reaches every run that waits, or will wait, for this name and key. */
+  async signal(name: string, { idempotencyKey, ...rest }: SignalOptions = {}): Promise<SignalReceipt> {
+    const headers = { "idempotency-key": idempotencyKey };
+    return this.api.request("POST", "/v1/signals", { body: portable({ name, ...rest }), headers });
+  }
+
+  /** Reaches one run and its sub-runs, whatever key they wait for. */
+  async signalRun(
+    { runId }: RunLocator,
+    name: string,
+    options: Omit<SignalOptions, "key"> = {},
+  ): Promise<SignalReceipt> {
+    const { idempotencyKey, ...rest } = options;
+    const headers = { "idempotency-key": idempotencyKey };
+    return this.api.request("POST", route`/v1/runs/${runId}/signals/${name}`, { body: portable(rest), headers });
+  }
+
   #handle({ runId, createdAt }: RunView): ExecutionHandle {
     return { id: runId, engine: this.name, runId, submittedAt: createdAt };
   }
@@ -116,6 +137,7 @@ export class ApiEngine implements ExecutionEngine {
       error,
       usage,
       approvals,
+      waits: view.waits,
       callsInDoubt,
       callbacksOwed,
     };

@@ -6,7 +6,7 @@ import type { Cursor } from "../../core/values/cursor.ts";
 import type { Failure } from "../../core/values/errors.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Json, JsonObject } from "../../core/values/json.ts";
-import type { Approval, CallInDoubt, RunEvent, RunResult, RunUsage } from "../../engine/runs/views/shapes.ts";
+import type { Approval, CallInDoubt, RunEvent, RunResult, RunUsage, RunView } from "../../engine/runs/views/shapes.ts";
 
 type Matched = "inputIncludes" | "outputIncludes" | "outputExcludes";
 type MatchInput = Exclude<Contract[Matched], unknown[] | undefined> | RegExp;
@@ -59,6 +59,7 @@ export interface ExecutionStatus {
   usage?: RunUsage;
   /** Those that wait for a decision. */
   approvals: Approval[];
+  waits?: RunView["waits"];
   /** The irreversible calls that may or may not have acted. */
   callsInDoubt?: CallInDoubt[];
   callbacksOwed?: number;
@@ -66,10 +67,21 @@ export interface ExecutionStatus {
 
 export interface ApprovalDecision {
   approved: boolean;
+  /** Corrected arguments for the call that is approved. */
+  input?: JsonObject;
   response?: Json;
   /** Who decided, for the record. */
   decidedBy?: string;
 }
+
+export interface SignalOptions {
+  key?: string | number | bigint;
+  data?: Json;
+  /** A second signal with the same key is not sent. */
+  idempotencyKey?: string;
+}
+
+export type SignalReceipt = { signalId: string; sentAt: string };
 
 export interface EventOptions {
   after?: Cursor;
@@ -125,5 +137,5 @@ export const cannotDecide = (engine: string): StepwellError =>
   new StepwellError(
     "invalid",
     "APPROVALS_UNSUPPORTED",
-    `The engine "${engine}" cannot reach the run's store. Decide through new InProcessExecutionEngine({ storeDirectory }).`,
+    `The engine "${engine}" cannot reach the run's store. Use new InProcessExecutionEngine({ storeDirectory }).`,
   );

@@ -34,6 +34,7 @@ export async function hostOf(options: HostOptions): Promise<Host> {
       },
       providers: { ...module.providers, ...options.providers },
       functions: { ...module.functions, ...options.functions },
+      sources: { ...module.sources, ...options.sources },
       credentials: options.credentials ?? module.credentials,
     },
   };

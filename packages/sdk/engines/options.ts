@@ -21,6 +21,7 @@ export const ENGINE_OPTIONS = [
   "providers",
   "functions",
   "credentials",
+  "sources",
   "environment",
   "store",
   "log",

@@ -129,9 +129,9 @@ export class AgentRuntime {
   }
 
   async #decide(run: RunLocator, approvalId: string, options: ApprovalDecision & WatchOptions): Promise<AgentResult> {
-    const { approved, response, decidedBy } = options;
+    const { approved, input, response, decidedBy } = options;
     const after = (await this.#client.status(run)).lastEventCursor;
-    await this.#engine.decide(run, approvalId, { approved, response, decidedBy });
+    await this.#engine.decide(run, approvalId, { approved, input, response, decidedBy });
     return this.#watch(run, options, after);
   }
 

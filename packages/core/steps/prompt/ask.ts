@@ -40,7 +40,7 @@ type Flaw = { reason: string; error: Failure; note?: string };
 
 function flawOf(
   { change, node: { step } }: PromptAt,
-  { finishReason, calls, blank, problem }: ModelResult,
+  { finishReason, calls, blank, problem, text }: ModelResult,
 ): Flaw | undefined {
   if (calls.length) return undefined;
   if (finishReason === "length" && step.completionPolicy?.onTruncation !== "accept") {
@@ -51,7 +51,7 @@ function flawOf(
   if (problem !== undefined) {
     const error = failure(
       "MODEL_OUTPUT_INVALID",
-      `The model's answer does not fit the schema: ${problem}. Make the prompt clearer, or ${change.run.turn ? "the schema simpler" : "raise outputRepair.maxAttempts"}.`,
+      `The model's answer does not fit the schema: ${problem}. Make the prompt clearer, or ${change.run.turn ? "the schema simpler" : "raise outputRepair.maxAttempts"}. The answer began: ${String(change.values.get(text)).slice(0, 300).toWellFormed()}`,
     );
     return {
       reason: "invalid-output",

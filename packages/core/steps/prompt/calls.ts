@@ -5,9 +5,10 @@ import type { OfCall } from "../../record/events.ts";
 import type { CallState, PromptState, Round } from "../../record/frames.ts";
 import type { ApprovalNeed, Question } from "../../record/inputs.ts";
 import type { Call, WorkResult } from "../../record/results.ts";
-import type { Work } from "../../record/run.ts";
-import { type Decision, isOwnFault, type Stop } from "../../record/run.ts";
+import type { Correction, Work } from "../../record/run.ts";
+import { type Decision, isOwnFault, type Stop, TOOL_FATAL } from "../../record/run.ts";
 import type { At } from "../../record/step.ts";
+import { failed } from "../../record/step.ts";
 import { addWork, takeResult } from "../../record/tasks.ts";
 import { hasRoom } from "../../record/tree-limits.ts";
 import type { CalledAgentResult } from "../../sessions/turn.ts";
@@ -34,6 +35,7 @@ function record(at: At, state: PromptState, call: Call, { output, error }: WorkR
     kind: "result",
     callId: call.id,
     name: call.name,
+    input: call.corrected ? call.input : undefined,
     output,
     error,
     effect: (ran && !isRead(call)) || undefined,
@@ -100,16 +102,18 @@ export function beginRound(
 }
 
 function addCall(
-  { change, owner }: At,
+  { change, node, owner }: At,
+  { transcript }: PromptState,
   round: Round,
   call: Call,
   index: number,
   reported?: Slot<CalledAgentResult>,
 ): CallState {
-  const { effect, timeoutMs = DEFAULTS.toolTimeoutMs } = call.verdict.do === "run" ? call.verdict : {};
+  const { effect, retries, timeoutMs = DEFAULTS.toolTimeoutMs } = call.verdict.do === "run" ? call.verdict : {};
   const slot = { ref: round.calls, at: index, bytes: 0 };
   const [once, decision] = [effect === "irreversible" || undefined, round.decisions?.[index]];
-  const job: Work = { kind: "tool", call: slot, serial: round.first + index, once, decision, reported };
+  const again = (node.step.type === "tool" && transcript.count > 0) || undefined;
+  const job: Work = { kind: "tool", call: slot, serial: round.first + index, once, retries, again, decision, reported };
   return { task: addWork(change, owner, job, timeoutMs) };
 }
 
@@ -128,7 +132,18 @@ function delegate(at: At, state: PromptState, call: Call): CallState {
 }
 
 const launch = (at: At, state: PromptState, round: Round, call: Call, index: number): CallState =>
-  call.verdict.do === "run" || isAgentTool(at, call) ? addCall(at, round, call, index) : delegate(at, state, call);
+  call.verdict.do === "run" || isAgentTool(at, call)
+    ? addCall(at, state, round, call, index)
+    : delegate(at, state, call);
+
+/** Puts an approver's arguments in the place of those that were proposed. */
+function correct({ change, owner }: At, round: Round, index: number, { input, masked, decisions }: Correction): void {
+  const { values } = change;
+  const calls = values.load<Call[]>(round.calls);
+  const call = { ...(calls[index] as Call), input: values.put(input), masked, decisions, corrected: true };
+  for (const decision of decisions ?? []) change.emit("policy.decision", owner, { ...named(call), ...decision });
+  round.calls = values.store(calls.with(index, call));
+}
 
 /** Takes in whatever the call was waiting for, if that has come. */
 function collect(at: At, state: PromptState, round: Round, call: Call, index: number): CallState | Stop {
@@ -142,6 +157,7 @@ function collect(at: At, state: PromptState, round: Round, call: Call, index: nu
     const { response = null } = decision;
     if (current.isResult)
       return answer(at, state, call, { output: change.values.put(maskResult(call, response)) }, true);
+    if (decision.correction) correct(at, round, index, decision.correction);
     if (change.run.turn) round.decisions = { ...round.decisions, [index]: change.values.put(response) };
     return "cleared";
   }
@@ -155,7 +171,8 @@ function collect(at: At, state: PromptState, round: Round, call: Call, index: nu
     if (result.delegates) return delegate(at, state, call);
     at.variables.setAll(result.sets);
     if (result.ends) state.ending = result.output ?? { is: null };
-    return record(at, state, call, result, true);
+    round.states[index] = record(at, state, call, result, true);
+    return result.error?.code === TOOL_FATAL ? failed(result.error) : "answered";
   }
   const end = pollChild(change, current.child);
   if (!end) return current;
@@ -167,6 +184,7 @@ function collect(at: At, state: PromptState, round: Round, call: Call, index: nu
   if (isAgentTool(at, call))
     return addCall(
       at,
+      state,
       round,
       call,
       index,
@@ -183,9 +201,14 @@ function collect(at: At, state: PromptState, round: Round, call: Call, index: nu
  */
 export function pollRound(at: At, state: PromptState, round: Round): Stop | undefined {
   let unanswered: "none" | "reads" | "effects" = "none";
-  for (const [index, call] of at.change.values.load<Call[]>(round.calls).entries()) {
-    let next = collect(at, state, round, call, index);
-    if (typeof next === "object" && "reason" in next) return next;
+  const callAt = (index: number): Call => at.change.values.load<Call[]>(round.calls)[index] as Call;
+  for (const index of round.states.keys()) {
+    let next = collect(at, state, round, callAt(index), index);
+    if (typeof next === "object" && "reason" in next) {
+      if (round.states.every((one) => one === "answered")) delete state.round;
+      return next;
+    }
+    const call = callAt(index);
     const mayRun = unanswered === "none" || (unanswered === "reads" && isRead(call) && hasRoom(at.change.run));
     if (next === "cleared" && mayRun) next = launch(at, state, round, call, index);
     round.states[index] = next;
@@ -204,7 +227,7 @@ export function abandonRound(at: At, state: PromptState, round: Round): void {
         ? at.change.run.tasks.find(({ id }) => id === current.task)
         : undefined;
     const final = task?.result ? collect(at, state, round, call, index) : current;
-    if (final === "answered") continue;
+    if (final === "answered" || round.states[index] === "answered") continue;
     const began = (task?.attempts ?? 0) > 0 || (typeof final === "object" && "child" in final);
     const message = began
       ? "The call was cancelled while it was running. It may or may not have acted."

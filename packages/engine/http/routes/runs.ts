@@ -1,12 +1,12 @@
 import * as z from "zod";
 import { isActive, isBusy, type Run } from "../../../core/record/run.ts";
-import { json, name } from "../../../core/schema/fields.ts";
+import { json, jsonObject, name } from "../../../core/schema/fields.ts";
 import { type Bounds, checkShape } from "../../../core/schema/parse.ts";
 import { resumeRequest, runRequest } from "../../../core/schema/request.ts";
 import { invalid, StepwellError } from "../../../core/values/errors.ts";
 import { isObject } from "../../../core/values/json.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
-import { admitSubmission } from "../../admission/rate-limit.ts";
+import { admit } from "../../admission/rate-limit.ts";
 import { send } from "../../runs/apply.ts";
 import { approvalValue, decideApproval } from "../../runs/decide.ts";
 import { deleteRun } from "../../runs/delete.ts";
@@ -19,6 +19,7 @@ import { showRun } from "../../runs/views/view.ts";
 import { watchRun } from "../../runs/watch.ts";
 import { LogReader } from "../../store/log.ts";
 import { submitOnce } from "../../submit/submit.ts";
+import { vetCorrection } from "../../tools/correct.ts";
 import { paging, wrapPosition } from "../api/paging.ts";
 import { type Call, idempotencyKeyOf, ONCE, type Route, route } from "../api/route.ts";
 import { streamedJson } from "../api/streaming.ts";
@@ -91,7 +92,7 @@ export const runRoutes: Route[] = [
       const traceparent = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/.exec(
         context.req.header("traceparent") ?? "",
       )?.[0];
-      await admitSubmission(engine, caller.tenant);
+      await admit(engine, caller.tenant, "submissions");
       const keys = key ? [`request\0${key}`] : [];
       const run = await submitOnce(engine, { tenant: caller.tenant, request, keys, origin, traceparent });
       // The run is stored, so the caller must learn its id whatever becomes of the wait.
@@ -208,14 +209,19 @@ export const runRoutes: Route[] = [
     summary: "Approve or refuse. The same decision again changes nothing",
     body: z.strictObject({
       approved: z.boolean(),
+      input: jsonObject.optional().describe("Corrected arguments for the call that is approved"),
       response: json.optional(),
       decidedBy: name.optional().describe("Kept beside the id of the key"),
     }),
     result: runView,
     async handle(call) {
-      const { engine, caller, body, param } = call;
-      await decideApproval(engine, keyOf(call), param("approvalId"), {
+      const { engine, caller } = call;
+      const [{ input, ...body }, id] = [call.body, call.param("approvalId")];
+      if (input && !body.approved)
+        throw invalid("REQUEST_INVALID", [{ path: ["input"], message: "A refused call is not made. Remove this" }]);
+      await decideApproval(engine, keyOf(call), id, {
         ...body,
+        correction: input && (await vetCorrection(engine, keyOf(call), id, input)),
         decidedBy: body.decidedBy ?? caller.keyId,
         keyId: caller.keyId,
       });

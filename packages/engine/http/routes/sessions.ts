@@ -4,7 +4,7 @@ import { eventDraft, sessionEvent } from "../../../core/sessions/event-schema.ts
 import type { SessionKey } from "../../../core/sessions/turn.ts";
 import { formatCursor } from "../../../core/values/cursor.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
-import { admitSubmission } from "../../admission/rate-limit.ts";
+import { admit } from "../../admission/rate-limit.ts";
 import { runView } from "../../runs/views/shapes.ts";
 import { showRun } from "../../runs/views/view.ts";
 import { appendEvent } from "../../sessions/store/append.ts";
@@ -125,7 +125,7 @@ export const sessionRoutes: Route[] = [
     result: runView.extend({ after: z.string() }),
     async handle(call) {
       const { engine, caller, body: request, origin } = call;
-      await admitSubmission(engine, caller.tenant);
+      await admit(engine, caller.tenant, "submissions");
       const idempotencyKey = idempotencyKeyOf(call);
       const { run, after } = await submitTurn(engine, { ...caller, key: keyOf(call), request, idempotencyKey, origin });
       return { ...(await showRun(engine, run, { origin })), after: formatCursor(after) };

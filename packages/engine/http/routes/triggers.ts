@@ -1,11 +1,15 @@
 import * as z from "zod";
+import type { ModelReference } from "../../../core/schema/fields.ts";
 import { json, modelReference } from "../../../core/schema/fields.ts";
-import { overrides } from "../../../core/schema/request.ts";
+import type { TriggerConfig } from "../../../core/schema/trigger.ts";
+import { actionOf, routesOf } from "../../../core/schema/trigger.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
 import { own } from "../../../core/values/json.ts";
-import type { TriggerConfig } from "../../host/config.ts";
+import type { Engine } from "../../host/engine.ts";
+import { maybe } from "../../host/shapes.ts";
 import { prepare } from "../../submit/prepare.ts";
 import { tenantExists } from "../../tenants/tenants.ts";
+import { problemOf, reasonsOf } from "../../triggers/act.ts";
 import {
   type Delivery,
   deliveriesPartition,
@@ -14,9 +18,9 @@ import {
   tenantOf,
   triggerView,
 } from "../../triggers/deliveries.ts";
-import { matchTrigger } from "../../triggers/match.ts";
+import type { Match } from "../../triggers/match.ts";
+import { matched, matchTrigger } from "../../triggers/match.ts";
 import { receive, triggerNotFound } from "../../triggers/receive.ts";
-import { problemOf } from "../../triggers/start.ts";
 import { pageOf, paging } from "../api/paging.ts";
 import { type Call, NO_BODY, type Route, route } from "../api/route.ts";
 
@@ -33,6 +37,22 @@ async function triggerOf(call: Call): Promise<TriggerConfig> {
   throw triggerNotFound(name);
 }
 
+const tried = matched.extend({ outcome: z.enum(["matched", "filtered", "failed"]), reason: maybe });
+
+export type Tried = z.infer<typeof tried>;
+
+async function withAgentChecked({ host }: Engine, match: Tried, model: ModelReference | undefined): Promise<Tried> {
+  const { outcome, agent, variables, goal, session } = match;
+  try {
+    if (outcome === "matched" && agent && !session)
+      await prepare(host, { agent: { ref: agent }, variables, goal, model });
+    return match;
+  } catch (error) {
+    if (!(error instanceof StepwellError)) throw error;
+    return { ...match, outcome: "failed", reason: error.message };
+  }
+}
+
 export const triggerRoutes: Route[] = [
   route({
     method: "POST",
@@ -40,7 +60,7 @@ export const triggerRoutes: Route[] = [
     summary: "Receive a signed webhook: 202 with its run, or 200 when it is filtered out",
     access: "public",
     status: 202,
-    result: delivery,
+    result: delivery.extend({ routes: z.array(delivery).optional() }),
     async handle({ engine, context, origin, param }) {
       const body = new Uint8Array(await context.req.arrayBuffer());
       const answer = await receive(engine, param("trigger"), { body, headers: context.req.header(), origin });
@@ -67,6 +87,7 @@ export const triggerRoutes: Route[] = [
           name,
           source,
           agent,
+          actions: routesOf(trigger).map(actionOf),
           url: `${origin}/v1/hooks/${name}`,
           problem: await problemOf(engine, trigger),
         });
@@ -101,30 +122,23 @@ export const triggerRoutes: Route[] = [
       event: z.string().optional(),
       model: modelReference.optional().describe("Checks the agent as if this replaced its models"),
     }),
-    result: z.object({
-      outcome: z.enum(["matched", "filtered", "failed"]),
-      agent: z.string(),
-      reason: z.string().optional(),
-      variables: overrides.optional(),
-      dedupeKey: z.string().optional(),
-    }),
+    result: tried.extend({ routes: z.array(tried).optional() }),
     async handle(call) {
       const { engine, body } = call;
       const trigger = await triggerOf(call);
-      const { agent } = trigger;
+
       const { model, ...payload } = body;
       const headers = Object.fromEntries(
         Object.entries(body.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value]),
       );
-      const match = matchTrigger(engine.host, trigger, { ...payload, headers });
-      try {
-        if (match.outcome === "matched")
-          await prepare(engine.host, { agent: { ref: agent }, variables: match.variables, model });
-        return { agent, ...match };
-      } catch (error) {
-        if (!(error instanceof StepwellError)) throw error;
-        return { agent, ...match, outcome: "failed" as const, reason: error.message };
-      }
+      const matches = matchTrigger(engine.host, trigger, { ...payload, headers });
+      const routes = await Promise.all(
+        routesOf(trigger).map(({ agent }, at) => withAgentChecked(engine, { agent, ...(matches[at] as Match) }, model)),
+      );
+      if (!trigger.routes) return routes[0] as Tried;
+      const first =
+        routes.find(({ outcome }) => outcome === "failed") ?? routes.find(({ outcome }) => outcome === "matched");
+      return { ...(first ?? { outcome: "filtered" as const, reason: reasonsOf(matches) }), routes };
     },
   }),
 ];

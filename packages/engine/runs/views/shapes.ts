@@ -39,6 +39,15 @@ const approval = z.object({
   expiresAt: time.optional(),
 });
 
+const wait = z.object({
+  kind: z.enum(["approval", "sleep", "signal", "queue"]),
+  stepId: maybe,
+  until: time.optional(),
+  runId: maybe.describe("The sub-run that waits"),
+  signal: z.union([z.string(), z.array(z.string())]).optional(),
+  key: maybe,
+});
+
 const callInDoubt = z.object({
   callId: z.string(),
   runId: z.string().describe("The run that made it, which may be a sub-run"),
@@ -64,9 +73,7 @@ export const runView = z.object({
   chargedMicroUsd: z.int().describe("For this run and its sub-runs"),
   budget: z.object({ maxTotalTokens: z.int().optional(), maxCostUsd: z.number().optional() }).optional(),
   approvals: z.array(approval),
-  waits: z
-    .array(z.object({ kind: z.enum(["approval", "queue"]), stepId: maybe, until: time.optional() }))
-    .describe("What the run itself is waiting for"),
+  waits: z.array(wait).describe("What the run is waiting for, with the sleeps and signals of its sub-runs"),
   callsInDoubt: z.array(callInDoubt).describe("The irreversible calls that may or may not have acted"),
   callbacksOwed: z.int().describe("How many callbacks are neither delivered nor given up"),
   metadata: jsonObject.optional(),

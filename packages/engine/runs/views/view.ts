@@ -5,13 +5,12 @@ import { isActive, type Run } from "../../../core/record/run.ts";
 import { openWaits } from "../../../core/record/waits.ts";
 import { callbacksOwed } from "../../../core/reducer/callbacks.ts";
 import type { JsonObject } from "../../../core/values/json.ts";
+import { isoOf } from "../../../core/values/time.ts";
 import type { Engine } from "../../host/engine.ts";
 import { LogReader } from "../../store/log.ts";
 import { loadRun } from "../records.ts";
 import { isShown, runUrl, type Showing } from "./events.ts";
 import { type Approval, type RunView, showUsage } from "./shapes.ts";
-
-const iso = (time: number): string => new Date(time).toISOString();
 
 /** More than can be under way at once. The rest are the `call.abandoned` events of the runs that made them. */
 const MAX_CALLS_SHOWN = 128;
@@ -41,14 +40,21 @@ function showApproval(url: string, { omitted = [], ...approval }: JsonObject): A
   return { ...approval, ...Object.fromEntries(urls) };
 }
 
-async function showWaits(log: LogReader, run: Run): Promise<RunView["waits"]> {
+async function showWaits(engine: Engine, run: Run, log = new LogReader(engine, run)): Promise<RunView["waits"]> {
   const waits = openWaits(run);
   const plan = waits.some(({ owner }) => owner) ? await log.plan() : undefined;
-  return waits.map(({ kind, owner, deadline }) => ({
-    kind,
-    stepId: owner && plan?.program.nodes[owner.step]?.step.id,
-    until: deadline === undefined ? undefined : iso(deadline),
+  const shown: RunView["waits"] = waits.map((wait) => ({
+    kind: wait.kind,
+    stepId: wait.owner && plan?.program.nodes[wait.owner.step]?.step.id,
+    until: wait.deadline === undefined ? undefined : isoOf(wait.deadline),
+    ...(wait.kind === "signal" && { signal: wait.names.length > 1 ? wait.names : wait.names[0], key: wait.key }),
   }));
+  for (const { id, owner, stop } of run.stop ? [] : run.children) {
+    const isWaiting = owner && (stop?.reason === "sleeping" || stop?.reason === "awaiting_signal");
+    const child = isWaiting && (await loadRun(engine.table, { ...run, runId: childRunId(run, id) }));
+    if (child) shown.push(...(await showWaits(engine, child)).map((wait) => ({ runId: child.runId, ...wait })));
+  }
+  return shown;
 }
 
 export async function showRun(engine: Engine, run: Run, { origin, maxBytes }: Showing): Promise<RunView> {
@@ -66,7 +72,7 @@ export async function showRun(engine: Engine, run: Run, { origin, maxBytes }: Sh
     ...{ runId, agent, parentRunId: run.parent?.runId, status, stopReason, error },
     ...loaded,
     outputUrl: output && !shown ? `${url}/output` : undefined,
-    waits: await showWaits(log, run),
+    waits: await showWaits(engine, run, log),
     callsInDoubt: await callsInDoubt(engine, run),
     callbacksOwed: callbacksOwed(run),
     usage: showUsage(usage),
@@ -77,8 +83,8 @@ export async function showRun(engine: Engine, run: Run, { origin, maxBytes }: Sh
     },
     attempt: cursor.attempt,
     lastEventCursor: cursor,
-    createdAt: iso(run.createdAt),
-    updatedAt: iso(run.updatedAt),
-    stoppedAt: run.stoppedAt === undefined ? undefined : iso(run.stoppedAt),
+    createdAt: isoOf(run.createdAt),
+    updatedAt: isoOf(run.updatedAt),
+    stoppedAt: run.stoppedAt === undefined ? undefined : isoOf(run.stoppedAt),
   };
 }

@@ -1,15 +1,17 @@
 import type { Outcome } from "../../../core/record/inputs.ts";
+import type { ToolStep } from "../../../core/schema/manifest.ts";
 import { nodeAt } from "../../../core/schema/program.ts";
-import type { FunctionStep, ToolStep } from "../../../core/schema/turn-steps.ts";
+import type { FunctionStep } from "../../../core/schema/turn-steps.ts";
 import { isAgent, isNode } from "../../../core/sessions/agent-tree.ts";
 import type { Content, EventDraft } from "../../../core/sessions/event-schema.ts";
 import { createEventActions, hasActions, mergeActions, stringifyContent } from "../../../core/sessions/events.ts";
+import { turnOf } from "../../../core/sessions/turn.ts";
 import { asText, isObject, type Json, parseAnswer } from "../../../core/values/json.ts";
 import type { Assignment } from "../../runs/assignment.ts";
 import type { Invoke } from "../../tasks/function.ts";
 import { callFunction, givenTo } from "../../tasks/function.ts";
 import { notDeployed } from "../../tools/catalog.ts";
-import { vetCalls } from "../../tools/vet.ts";
+import { vetCall } from "../../tools/vet.ts";
 import { firstAnswer } from "../agents/plugin.ts";
 import { checkDraft } from "../store/drafts.ts";
 import { type ActiveAgent, activeAgentOf, routeFor } from "./active-agent.ts";
@@ -88,25 +90,17 @@ async function proposeCall(
   const tool = assignment.engine.host.module.tools?.find(({ name }) => name === step.tool);
   if (!tool) throw notDeployed(step.tool);
   const args = typeof input === "string" ? parseAnswer(input.trim() || "{}") : (input ?? {});
-  const call = { id: `call_${assignment.task.id}`, name: tool.name, input: isObject(args) ? args : {} };
-  const { proposals } = await vetCalls(
-    assignment,
-    { type: "prompt", id: step.id },
-    new Map([[tool.name, callableIn(context, tool)]]),
-    [],
-    {
-      content: [{ type: "tool-call", call }],
-      malformed: isObject(args) ? undefined : { [call.id]: "the node's input is not an object" },
-      finishReason: "tool-calls",
-    },
-  );
-  return { type: "result", output: proposals?.[0], free: true };
+  const call = { id: `call_${assignment.task.id}`, name: tool.name, input: args };
+  const catalog = new Map([[tool.name, callableIn(context, tool)]]);
+  return { type: "result", output: await vetCall(assignment, step, call, catalog), free: true };
 }
 
 /** The engine's own function task, with the session in its context, or else the hooks around an agent. */
 export async function callFunctionInTurn(assignment: Assignment<"function">): Promise<Outcome> {
   const { plan, task } = assignment;
   const { step } = nodeAt<FunctionStep | ToolStep>(plan.program, task.owner.step);
+  // Only a manifest's turn has no agent, and its only functions are its tool steps.
+  if (!turnOf(plan).agent) return callFunction(assignment);
   const active = await activeAgentOf(assignment);
   if (step.type === "tool") return proposeCall(assignment, active, step, await givenTo(assignment));
   const outcome = await (step.duty === "run"

@@ -7,7 +7,7 @@ import type { Tool, ToolContext } from "../../host/tool.ts";
 import { conceal } from "../../net/redact.ts";
 import type { Assignment } from "../../runs/assignment.ts";
 import { callTool } from "../../tasks/tool.ts";
-import { describeThrown } from "../../tools/tool-error.ts";
+import { describeThrown, isFatal } from "../../tools/tool-error.ts";
 import { toolOfAgent } from "../agents/built-in-tools.ts";
 import { Context } from "../agents/context.ts";
 import { firstAnswer } from "../agents/plugin.ts";
@@ -47,6 +47,7 @@ async function execute(
     try {
       result = await invoke(args, context as Context & ToolContext);
     } catch (thrown) {
+      if (isFatal(thrown)) throw thrown;
       const error = thrown instanceof Error ? thrown : new Error(describeThrown(thrown));
       result = await firstAnswer(plugins, "onToolErrorCallback", { ...params, error });
       if (result === undefined) throw error;

@@ -8,6 +8,7 @@ import { getFunctionCalls, stringifyContent } from "../../../core/sessions/event
 import type { SessionKey, Turn } from "../../../core/sessions/turn.ts";
 import { type Cursor, START } from "../../../core/values/cursor.ts";
 import { invalid, StepwellError } from "../../../core/values/errors.ts";
+import type { JsonObject } from "../../../core/values/json.ts";
 import { canonical, type Json, own } from "../../../core/values/json.ts";
 import { requireGrants, type Use } from "../../admission/grants.ts";
 import type { Engine } from "../../host/engine.ts";
@@ -40,6 +41,8 @@ export interface TurnSubmission {
   idempotencyKey?: string;
   origin?: string;
   live?: Pick<Turn, "spoken">;
+  /** For a trigger's delivery, which has keys of its own and cannot be told to come back with credit. */
+  unattended?: { keys: string[]; metadata: JsonObject };
 }
 
 function checkMessage(content: Content): void {
@@ -128,10 +131,11 @@ const hashOf = ({ masterKey }: Store, value: unknown): string =>
 function keysOf(
   store: Store,
   { home }: Head,
-  { request, idempotencyKey }: TurnSubmission,
+  { request, idempotencyKey, unattended }: TurnSubmission,
   { calls }: Answered,
 ): string[] {
   return [
+    ...(unattended?.keys ?? []),
     ...(idempotencyKey ? [`turn\0${home}\0${idempotencyKey}`] : []),
     ...(calls.length ? [`answer\0${home}\0${hashOf(store, [calls, request.newMessage])}`] : []),
   ];
@@ -157,7 +161,8 @@ async function startTurn(
   submission: TurnSubmission,
   keys: string[],
 ): Promise<Submitted | Found> {
-  const { tenant, key, request, origin, live } = submission;
+  const { tenant, key, request, origin, live, unattended } = submission;
+  const metadata = { ...unattended?.metadata, ...key };
   const { agent, plugins, newMessage: message, stateDelta, runConfig = {}, customMetadata } = request;
   const { budget, timeoutMs, policy, callback, streamingMode } = runConfig;
   const store = storeOf(engine, tenant);
@@ -180,7 +185,8 @@ async function startTurn(
   const submitted = await engine.locks.hold(`joining ${head.home}`, () =>
     submit(engine, {
       ...{ tenant, origin, keys, turn: { settings: turn, hooks: hooksOf(engine.host, turn), live: live && true } },
-      request: { ...root, budget, timeoutMs, policy, callback, stream: streamingMode === "sse", metadata: key, goal },
+      request: { ...root, budget, timeoutMs, policy, callback, stream: streamingMode === "sse", metadata, goal },
+      unattended: unattended !== undefined,
     }),
   );
   if ("run" in submitted) return { run: submitted.run, after: START };
