@@ -10,7 +10,8 @@ const { speed } = await import("./speed.mjs");
 const { memory, startUp, storage } = await import("./footprint.mjs");
 const { aws } = await import("./aws.mjs");
 const { sessions } = await import("./sessions.mjs");
-const SECTIONS = { speed, sessions, storage, memory, start: startUp, aws };
+const { waits } = await import("./waits.mjs");
+const SECTIONS = { speed, sessions, waits, storage, memory, start: startUp, aws };
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
 const unknown = wanted.find((name) => !Object.hasOwn(SECTIONS, name));

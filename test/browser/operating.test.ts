@@ -5,6 +5,7 @@ import { startCluster } from "../process/cluster.ts";
 import { SECRETS } from "../support/backend.ts";
 import {
   askDesk,
+  call,
   declare,
   forEach,
   gate,
@@ -13,6 +14,7 @@ import {
   QUICK_RETRIES,
   say,
   use,
+  waitFor,
 } from "../support/manifests.ts";
 import { never, until } from "../support/waiting.ts";
 import { expectText, outline, photograph, press, runPlace, useBrowser } from "./console.ts";
@@ -165,4 +167,33 @@ it("lets the admin act as a tenant, downloads an output over 1 MB, and remembers
   await page.reload();
   await expectText(page.getByRole("main")).toContain("Balance $2.00");
   expect(await page.evaluate("getComputedStyle(document.documentElement).colorScheme")).toBe("dark");
+});
+
+it("corrects a call's arguments, sends a signal, and pauses and runs a schedule", async () => {
+  const { web, serve } = await startCluster();
+  const { api } = await serve();
+  const { runId } = await api.run({
+    manifest: manifestOf([call("refund", { order: "A", amount: 90 }), waitFor("paid", "A")]),
+  });
+  const page = await open(api, runPlace(runId));
+  await press(page, "Correct");
+  await page.getByLabel("Arguments").fill('{ "order": "A", "amount": 900 }');
+  await press(page, "Approve");
+  await expectText(page, "denied by policy");
+  await page.getByLabel("Arguments").fill('{ "order": "A", "amount": 40 }');
+  await press(page, "Approve");
+  await expectText(page, "waits for paid with the key A");
+  expect(web.at("/tools").map(({ body }) => body.input.amount)).toEqual([40]);
+
+  await press(page, "Signal");
+  await page.getByLabel("Data").fill('{ "amount": 40 }');
+  await press(page, "Send the signal");
+  await until(async () => (await api.get(`/v1/runs/${runId}`)).output?.data.amount === 40);
+
+  await page.getByRole("link", { name: "Schedules" }).click();
+  await press(page, "Pause");
+  await expectText(page, "Paused");
+  await photograph(page, "schedules");
+  await press(page, "Run now");
+  await expectText(page, "Leap day");
 });

@@ -125,3 +125,32 @@ test("a dispute's answer reaches Stripe only after approval", async () => {
     { path: "/v1/disputes/du_example", text: expect.stringContaining("=Sent&submit=true") },
   ]);
 });
+
+test.each(["receivables", "nightly-batch"])("the tests of %s pass", async (folder) => {
+  expect(await node(examples(folder), "--test", "--test-reporter=tap")).toMatch(/# pass [12]\n# fail 0/);
+});
+
+test("an invoice is collected from the command line, with a corrected mail", async () => {
+  const cli = cliIn(examples("receivables"));
+  const { runId } = (await cli("triggers try stripe failed.json --run --model offline/writer --format json")).json();
+  const waiting = await cli(`approve ${runId} --arguments`, '{"to": "boss@example.com", "text": "Pay"}');
+  expect(waiting).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining(`stepwell signal invoice.paid --run ${runId}`),
+  });
+  expect(waiting.stderr).toContain('← {"to":"boss@example.com"');
+  expect(await cli(`signal invoice.paid --run ${runId} --data 49`)).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("49"),
+  });
+});
+
+test("schedules are set, listed, paused, run and deleted from the command line", async () => {
+  const cli = cliIn(examples("nightly-batch"));
+  expect(await cli("schedules set noon --agent digest --cron", "0 12 * *")).toMatchObject({ code: 2 });
+  expect((await cli("schedules set noon --agent digest --cron", "0 12 * * *")).stdout).toMatch(/next +\S+T12:00:00/);
+  await cli("schedules pause digest");
+  expect((await cli("schedules")).stdout).toMatch(/digest .*paused.*\nnoon /);
+  expect((await cli("schedules run digest --format json")).json().output.stars).toEqual([5, 2]);
+  expect([(await cli("schedules delete noon")).code, (await cli("schedules show noon")).code]).toEqual([0, 2]);
+});

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
+import { jobSurvivesKills } from "../e2e/killed.ts";
 import { askDesk, declare, forEach, manifestOf, proposes, say, sayEach, use } from "../support/manifests.ts";
 import { echoRule } from "../support/model.ts";
 import { atOnce, never, until } from "../support/waiting.ts";
@@ -8,6 +9,16 @@ import { startCluster } from "./cluster.ts";
 const seed = Number(process.env.SEED ?? 1);
 
 describe("kill -9", () => {
+  it("at each stage of a job that waits loses nothing of it, and no time of a schedule", async () => {
+    const { model, web, serve } = await startCluster();
+    let server = await serve();
+    await jobSurvivesKills({ api: server.api, model, web }, async () => {
+      await server.kill();
+      server = await serve();
+      return server.api;
+    });
+  }, 120_000);
+
   it(`at random under 50 runs loses none, and charges each step once (seed ${seed})`, async () => {
     const { model, web, serve } = await startCluster();
     const reserve = proposes(use("reserve", { order: "A" }));

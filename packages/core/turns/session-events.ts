@@ -6,7 +6,7 @@ import { nodeAt } from "../schema/program.ts";
 import { isNode } from "../sessions/agent-tree.ts";
 import type { EventActions, EventDraft } from "../sessions/event-schema.ts";
 import { getFunctionCalls, hasActions, mergeActions, REQUEST_CONFIRMATION, responseOf } from "../sessions/events.ts";
-import { agentAt, signatureOf } from "../sessions/turn.ts";
+import { agentAt, signatureOf, turnOf } from "../sessions/turn.ts";
 import { failure } from "../values/errors.ts";
 import { isObject } from "../values/json.ts";
 import { requestId } from "./questions.ts";
@@ -54,8 +54,10 @@ function respond(change: Change, frame: number, round: OpenRound, name: EventNam
     functionResponse: { id, name, response: responseOf({ callId: id, name, output: outputs[at], error }) },
   }));
   const isToolNode = nodeAt(change.plan.program, step).step.type === "tool";
-  const output = isToolNode && !results[0]?.error ? parts[0]?.functionResponse.response : undefined;
-  const content = parts.length ? { role: "user", parts } : undefined;
+  // A manifest's tool step answers no call of the conversation's, so the session gets only what it has changed.
+  const isSilent = isToolNode && !turnOf(change.plan).agent;
+  const output = isToolNode && !isSilent && !results[0]?.error ? parts[0]?.functionResponse.response : undefined;
+  const content = parts.length && !isSilent ? { role: "user", parts } : undefined;
   if (content || (actions && hasActions(actions))) add(change, { step, frame }, name, { content, actions, output });
   const rounds = editTurn(change, "rounds");
   if (round.waiting.length) rounds[frame] = { ...round, results: [], actions: undefined };

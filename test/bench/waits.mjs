@@ -1,0 +1,86 @@
+import v8 from "node:v8";
+import vm from "node:vm";
+import { createJiti } from "jiti";
+import { folder, timed } from "./processes.mjs";
+
+// Reads are counted at the table, so this section runs the engine's source in this process, on SQLite.
+const jiti = createJiti(import.meta.url);
+const source = (file) => jiti.import(`../../packages/${file}.ts`);
+
+v8.setFlagsFromString("--expose-gc");
+const collect = vm.runInNewContext("gc");
+
+function liveHeap() {
+  collect();
+  collect();
+  return process.memoryUsage().heapUsed;
+}
+
+const waiting = (key) => ({
+  schemaVersion: "1.0",
+  steps: [{ id: "paid", type: "wait", signal: "paid", key, timeout: "30d" }],
+});
+
+export async function waits(_, report) {
+  const [{ openLocal }, { diskStore }, { submit }, { sweep }, { sendSignal }] = await Promise.all(
+    ["local/open", "local/store", "engine/submit/submit", "engine/driver/sweep", "engine/signals/send"].map(source),
+  );
+  const store = diskStore(folder());
+  let reads = 0;
+  const counted =
+    (name) =>
+    async (...given) => {
+      const found = await store.table[name](...given);
+      reads += 1 + (found?.length ?? 0);
+      return found;
+    };
+  const counting = Object.fromEntries(["get", "query", "due", "list"].map((name) => [name, counted(name)]));
+  const table = { ...counting, write: (writes) => store.table.write(writes) };
+  const host = { config: {}, env: {}, agents: {}, module: {} };
+  const { engine, close } = openLocal({ store: { ...store, table }, host, background: false });
+
+  async function park(runs, keyOf) {
+    for (let n = 0; n < runs; n += 50) {
+      const one = (_, at) => submit(engine, { tenant: "default", request: { manifest: waiting(keyOf(n + at)) } });
+      await Promise.all(Array.from({ length: 50 }, one));
+      await engine.drivers.idle();
+    }
+  }
+
+  async function readsOfIdleSweep() {
+    reads = 0;
+    await sweep(engine);
+    return reads;
+  }
+
+  async function msForEach(waiters) {
+    const key = `shared ${waiters}`;
+    await park(waiters, () => key);
+    const completed = async () => (await table.list({ pk: "runs#default#completed", limit: 100_000 })).length;
+    const before = await completed();
+    const ms = await timed(() =>
+      sendSignal(engine, { tenant: "default", name: "paid", key }).then(() => engine.drivers.idle()),
+    );
+    if ((await completed()) - before !== waiters) throw new Error("The signal has not reached every waiter.");
+    return ms / waiters;
+  }
+
+  const empty = await readsOfIdleSweep();
+  // The first runs fill the bounded caches.
+  await park(20_000, (n) => `first ${n}`);
+  const heap = liveHeap();
+  await park(80_000, (n) => `later ${n}`);
+  report.target(
+    "KB of live heap for each run from 20,000 to 100,000 that wait for a signal",
+    (liveHeap() - heap) / 1024 / 80_000,
+    { atMost: 0.05 },
+  );
+  report.target("An idle sweep's reads with those, over its reads with none", (await readsOfIdleSweep()) / empty, {
+    atMost: 1,
+  });
+
+  const [few, many] = [await msForEach(1000), await msForEach(10_000)];
+  report.table(["Waiters for one signal", "1,000", "10,000"], [["ms for each", few.toFixed(2), many.toFixed(2)]]);
+  report.target("A signal's time for each of 10,000 waiters, over that for each of 1,000", many / few, { atMost: 1.5 });
+  await close();
+}
