@@ -43,7 +43,7 @@ test.each(blocks.filter((block) => !manifests.includes(block)))(
 
 test.each(manifests)("$name runs", async ({ text, value }) => {
   const web = await startWeb();
-  const names: string[] = value.steps.flatMap((step: any) => step.tools ?? []);
+  const names: string[] = value.steps.flatMap((step: any) => step.tools ?? step.tool ?? []);
   const tools = names.map((name) => ({ name, description: "", input: { type: "object" }, execute: () => "done" }));
   const configuration = {
     egress: { allow: ["127.0.0.1"] },
@@ -62,7 +62,8 @@ test.each(manifests)("$name runs", async ({ text, value }) => {
   });
   const run = await api.request<any>("GET", `/v1/runs/${runId}`, { query: { wait: 25 } });
   expect(run.error).toBeUndefined();
-  expect(run.stopReason).toBe(text.includes("type: approval") ? "awaiting_approval" : "completed");
+  const waits = { approval: "awaiting_approval", sleep: "sleeping", wait: "awaiting_signal" };
+  expect(run.stopReason).toBe(value.steps.map(({ type }) => waits[type]).find(Boolean) ?? "completed");
 });
 
 test.each(pages)("the links of %s lead somewhere", (page) => {

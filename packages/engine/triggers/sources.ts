@@ -187,3 +187,7 @@ function parsePayload(body: string): Json {
     throw new StepwellError("invalid", "PAYLOAD_INVALID", `The payload is not valid JSON. ${fix}.`);
   }
 }
+
+/** The event that a delivery with this body would have. */
+export const eventOf = (source: Source, body: Json, header: Header): string | undefined =>
+  schemeOf(source).describe(fields(body), header, () => "").event;

@@ -21,6 +21,7 @@ import {
 import type { Match } from "../../triggers/match.ts";
 import { matched, matchTrigger } from "../../triggers/match.ts";
 import { receive, triggerNotFound } from "../../triggers/receive.ts";
+import { eventOf } from "../../triggers/sources.ts";
 import { pageOf, paging } from "../api/paging.ts";
 import { type Call, NO_BODY, type Route, route } from "../api/route.ts";
 
@@ -131,7 +132,8 @@ export const triggerRoutes: Route[] = [
       const headers = Object.fromEntries(
         Object.entries(body.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value]),
       );
-      const matches = matchTrigger(engine.host, trigger, { ...payload, headers });
+      const event = payload.event ?? eventOf(trigger, payload.body, (name) => own(headers, name.toLowerCase()));
+      const matches = matchTrigger(engine.host, trigger, { ...payload, headers, event });
       const routes = await Promise.all(
         routesOf(trigger).map(({ agent }, at) => withAgentChecked(engine, { agent, ...(matches[at] as Match) }, model)),
       );
