@@ -1,30 +1,23 @@
-import { SSMClient } from "@aws-sdk/client-ssm";
-import { timeouts } from "../packages/aws/client.ts";
-import { type Environment, secretPaths } from "../packages/aws/deployment.ts";
 import { awsPorts } from "../packages/aws/ports.ts";
-import { readKey, readVariables } from "../packages/aws/secrets.ts";
-import { createEngine, type Engine } from "../packages/engine/host/engine.ts";
+import { messageOf } from "../packages/core/values/errors.ts";
+import type { Engine } from "../packages/engine/host/engine.ts";
+import { createEngine } from "../packages/engine/host/engine.ts";
+import { redact } from "../packages/engine/net/redact.ts";
+import { environment, readMasterKey, readSecrets } from "./parameters.ts";
 import { agents, config, loadModule } from "./project.js";
 
-export const environment = process.env as unknown as Environment;
-
-const paths = secretPaths(environment.STEPWELL_SECRETS);
-// Parameter Store allows 40 reads a second by default, which a burst of cold starts exceeds.
-const ssm = new SSMClient({ ...timeouts(3_000), maxAttempts: 6 });
-
-export const readAdminKey = (): Promise<string> => readKey(ssm, paths.adminKey);
-
 export async function startEngine(): Promise<Engine> {
-  const [masterKey, variables] = await Promise.all([
-    readKey(ssm, paths.masterKey),
-    readVariables(ssm, paths.variables),
-  ]);
+  const [masterKey, variables] = await Promise.all([readMasterKey(), readSecrets()]);
   // The user's module may read process.env as it loads, as it can on a laptop.
   for (const [name, { value }] of variables) process.env[name] ??= value;
-  return createEngine(awsPorts(environment, masterKey), {
-    config,
-    agents,
-    env: process.env,
-    module: await loadModule(),
+  const module = await loadModule().catch((error: unknown) => {
+    throw new Error(
+      `The module failed to load: ${redact(
+        messageOf(error),
+        [...variables.values()].map(({ value }) => value),
+      )}`,
+      { cause: error },
+    );
   });
+  return createEngine(awsPorts(environment, masterKey), { config, agents, env: process.env, module });
 }

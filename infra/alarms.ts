@@ -1,16 +1,20 @@
 import { METRICS } from "../packages/aws/deployment.ts";
+import type { Functions } from "./functions.ts";
 import type { Machines } from "./machines.ts";
 import type { Storage } from "./storage.ts";
 
-interface Watched {
-  api: sst.aws.Function;
+export interface Watched {
+  functions: Functions;
   machines: Machines;
   storage: Storage;
 }
 
 type Metric = Pick<aws.cloudwatch.MetricAlarmArgs, "namespace" | "metricName" | "dimensions" | "alarmDescription">;
 
-export function createAlarms({ api, machines, storage }: Watched, email: string | undefined): aws.sns.Topic {
+export function createAlarms(
+  { functions: { api, step }, machines, storage }: Watched,
+  email: string | undefined,
+): aws.sns.Topic {
   const topic = new aws.sns.Topic("StepwellAlarms");
   if (email)
     new aws.sns.TopicSubscription("StepwellAlarmEmail", { topic: topic.arn, protocol: "email", endpoint: email });
@@ -35,6 +39,37 @@ export function createAlarms({ api, machines, storage }: Watched, email: string 
       dimensions: { StateMachineArn: machine.arn },
     });
   }
+  // A Standard execution may last a year.
+  alarm("ExpressTimedOut", {
+    alarmDescription:
+      "An Express driver ran out of its five minutes. Its run goes on later. Look for throttled or slow functions.",
+    namespace: "AWS/States",
+    metricName: "ExecutionsTimedOut",
+    dimensions: { StateMachineArn: machines.express.arn },
+  });
+  alarm("ApiAnswered5xx", {
+    alarmDescription: "The API answered with a 5xx. Read its log.",
+    namespace: "AWS/Lambda",
+    metricName: "Url5xxCount",
+    dimensions: { FunctionName: api.name },
+  });
+  for (const [name, { name: FunctionName }] of Object.entries({ Api: api, Step: step })) {
+    alarm(`${name}Throttled`, {
+      alarmDescription: "Lambda had no instance to spare. Raise the account's concurrency quota, or stepConcurrency.",
+      namespace: "AWS/Lambda",
+      metricName: "Throttles",
+      dimensions: { FunctionName },
+      // A step waits its turn, and a request is refused.
+      evaluationPeriods: name === "Step" ? 3 : 1,
+    });
+  }
+  alarm("TableThrottled", {
+    alarmDescription: "DynamoDB has throttled writes for ten minutes. Raise the table's warm throughput or its quota.",
+    namespace: "AWS/DynamoDB",
+    metricName: "WriteThrottleEvents",
+    dimensions: { TableName: storage.table.name },
+    evaluationPeriods: 2,
+  });
   alarm("Overdue", {
     alarmDescription:
       "Runs are over five minutes behind, or the sweeper has stopped. Read its log and check for throttling.",

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
+import { LIVE_STAGE as STAGE } from "../packages/aws/deployment.ts";
 import { arnOf } from "./arn.ts";
 import type { Permission } from "./public.js";
 
-const STAGE = "live";
 const ROUTES = { Connect: "$connect", Frame: "$default", Disconnect: "$disconnect" };
 
 /** What the functions must know of the WebSocket API before they exist. */

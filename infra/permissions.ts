@@ -62,3 +62,27 @@ export const writeLogs = (group: aws.cloudwatch.LogGroup): Permission =>
 
 /** A denial also outweighs whatever a bucket's or a queue's own policy gives to the whole account. */
 export const nothing: Permission = { effect: "deny", actions: ["*"], resources: ["*"] };
+
+/** What Step Functions needs in order to log. AWS allows none of these on one resource. */
+export const deliverLogs = {
+  actions: [
+    ...["Create", "Get", "Update", "Delete"].map((verb) => `logs:${verb}LogDelivery`),
+    ...["ListLogDeliveries", "PutResourcePolicy", "DescribeResourcePolicies", "DescribeLogGroups"].map(
+      (name) => `logs:${name}`,
+    ),
+  ],
+  resources: ["*"],
+};
+
+/** What Lambda needs in order to put a function in a VPC, as in AWS's own policy for that, without its logging. */
+export const joinVpc: Permission = allow(
+  [
+    "CreateNetworkInterface",
+    "DeleteNetworkInterface",
+    "DescribeNetworkInterfaces",
+    "DescribeSubnets",
+    "AssignPrivateIpAddresses",
+    "UnassignPrivateIpAddresses",
+  ].map((name) => `ec2:${name}`),
+  "*",
+);

@@ -1,3 +1,14 @@
+export type Architecture = "arm64" | "x86_64";
+
+/** What goes into the functions beside the bundled code. */
+export interface Shipping {
+  install?: string[];
+  copyFiles?: { from: string; to?: string }[];
+  architecture?: Architecture;
+}
+
+export type BundleOptions = Shipping & { config?: string; stage?: string };
+
 /** Each function's folder. `code` is there when the config enables code steps. */
 export interface Bundles {
   api: string;
@@ -22,9 +33,18 @@ export interface Environment {
   /** The WebSocket API's stage, and the function that holds its conversations. */
   STEPWELL_LIVE_URL: string;
   STEPWELL_LIVE_FUNCTION: string;
+  /** The deployment's domain, if it has one. */
+  STEPWELL_DOMAIN?: string;
+  /** Present in the API function when the step function is in a VPC, and so reaches what the API cannot. */
+  STEPWELL_VPC?: string;
   /** Present in the step function when the config enables code steps. */
   STEPWELL_CODE_FUNCTION?: string;
 }
+
+export const machineName = (app: string, stage: string, lane: string): string => `${app}-${stage}-stepwell-${lane}`;
+
+/** The WebSocket API's stage, and so its path under a domain. */
+export const LIVE_STAGE = "live";
 
 export const secretsRoot = (app: string, stage: string): string => `/stepwell/${app}/${stage}`;
 

@@ -5,6 +5,7 @@ import {
   type SSMClient,
 } from "@aws-sdk/client-ssm";
 import { StepwellError } from "../core/values/errors.ts";
+import type { Clock } from "../engine/host/ports.ts";
 
 export interface Stored {
   value: string;
@@ -40,4 +41,28 @@ export async function readVariables(client: SSMClient, Path: string): Promise<Ma
     }
   }
   return variables;
+}
+
+const THROTTLED_FOR_MS = 120_000;
+
+/**
+ * Parameter Store serves 40 reads a second, so a burst of 500 cold starts needs half a minute. Each read waits its turn,
+ * at random gaps that grow to a few seconds.
+ */
+export function waitOutThrottling(client: SSMClient, clock: Clock): SSMClient {
+  client.middlewareStack.add(
+    (next) => async (request) => {
+      const end = clock.now() + THROTTLED_FOR_MS;
+      for (let tries = 0; ; tries++) {
+        try {
+          return await next(request);
+        } catch (error) {
+          if ((error as Error).name !== "ThrottlingException" || clock.now() > end) throw error;
+          await clock.sleep(Math.random() * Math.min(500 * 2 ** tries, 8000));
+        }
+      }
+    },
+    { step: "initialize" },
+  );
+  return client;
 }

@@ -2,7 +2,7 @@ import { Option } from "commander";
 import { STATUS_OF, STATUSES } from "../core/record/run.ts";
 import {
   budgetFlags,
-  configFlag,
+  formatFlag,
   jsonValue,
   limitFlag,
   projectFlags,
@@ -13,6 +13,7 @@ import {
 } from "./flags.ts";
 import { accountCommands } from "./specs/accounts.ts";
 import { automationCommands } from "./specs/automation.ts";
+import { deployCommands } from "./specs/deploying.ts";
 import type { CommandSpec } from "./specs/spec.ts";
 
 const run = () => import("./commands/run.ts");
@@ -65,7 +66,11 @@ export const commands = (): CommandSpec[] => [
   {
     usage: "validate [files...]",
     summary: "Check manifests, or the whole project, without running anything",
-    options: [new Option("--model <provider/model>", "check as if run with this model"), ...targetFlags().slice(0, 3)],
+    options: [
+      new Option("--model <provider/model>", "check as if run with this model"),
+      formatFlag(),
+      ...projectFlags(),
+    ],
     examples: ["validate", "validate hello.agent.yaml"],
     load: async () => (await import("./commands/validate.ts")).validate,
   },
@@ -175,15 +180,5 @@ export const commands = (): CommandSpec[] => [
     examples: ["worker < invocation.json"],
     load: async () => (await import("./commands/worker.ts")).worker,
   },
-  {
-    usage: "deploy",
-    summary: "Deploy the project to AWS",
-    options: [
-      new Option("--stage <name>", "the deployment's name").default("production"),
-      new Option("--secret <name...>", "variables that only your module reads"),
-      configFlag(),
-    ],
-    examples: ["deploy", "deploy --stage staging --secret GITHUB_TOKEN"],
-    load: async () => (await import("./commands/deploy.ts")).deploy,
-  },
+  ...deployCommands(),
 ];

@@ -7,6 +7,7 @@ export const EXIT = { completed: 0, failed: 1, badInput: 2, suspended: 3 } as co
 
 export interface ProjectFlags {
   config?: string;
+  stage?: string;
   store?: string;
 }
 
@@ -59,6 +60,7 @@ export const configFlag = (): Option => new Option("--config <file>", "the confi
 
 export const projectFlags = (): Option[] => [
   configFlag(),
+  new Option("--stage <name>", "use this stage's config and .env file").env("STEPWELL_STAGE"),
   new Option("--store <dir>", `where runs are kept (default: ${DEFAULT_STORE})`),
 ];
 

@@ -11,13 +11,13 @@ import type { Io } from "./terminal.ts";
 export const storeOf = (io: Io, { store = DEFAULT_STORE }: ProjectFlags): string => path.resolve(io.cwd, store);
 
 /** Loads the project, and refuses it by file and line if no run could use it. */
-export async function openProject(io: Io, { config }: ProjectFlags): Promise<Project> {
+export async function openProject(io: Io, { config, stage }: ProjectFlags): Promise<Project> {
   const [{ loadProject }, { locate }, { assertHost }] = await Promise.all([
     import("../local/project/load.ts"),
     import("../local/project/document.ts"),
     import("../sdk/engines/embedded.ts"),
   ]);
-  const project = await loadProject({ cwd: io.cwd, config });
+  const project = await loadProject({ cwd: io.cwd, config, stage });
   try {
     assertHost(project.host);
   } catch (error) {
@@ -26,8 +26,8 @@ export async function openProject(io: Io, { config }: ProjectFlags): Promise<Pro
   return project;
 }
 
-function remote(io: Io, url: string, { config, tenant }: TargetFlags): ApiEngine {
-  loadEnv(config ? path.dirname(path.resolve(io.cwd, config)) : io.cwd);
+export function remote(io: Io, url: string, { config, stage, tenant }: TargetFlags): ApiEngine {
+  loadEnv(config ? path.dirname(path.resolve(io.cwd, config)) : io.cwd, stage);
   const apiKey = process.env.STEPWELL_API_KEY;
   if (apiKey) return new ApiEngine("remote", new Api({ url, apiKey, tenant }));
   throw new StepwellError(
@@ -66,9 +66,9 @@ export async function withEngine<T>(
 }
 
 /** The flags that lead a suggested command to the same engine. */
-export function sameTarget({ url, store, config, tenant }: TargetFlags): string {
+export function sameTarget({ url, store, config, stage, tenant }: TargetFlags): string {
   const quote = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-  return Object.entries({ url, store, config, tenant })
+  return Object.entries({ url, store, config, stage, tenant })
     .map(([name, value]) => (value === undefined ? "" : ` --${name} ${quote(value)}`))
     .join("");
 }

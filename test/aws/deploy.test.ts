@@ -10,6 +10,7 @@ import { type LoopbackModel, startModel } from "../support/model.ts";
 import { type Cloud, startCloud } from "./stand-ins/cloud.ts";
 import { all, functionOf, type Graph, synthesise } from "./stand-ins/graph.ts";
 import { statementsOf } from "./stand-ins/iam.ts";
+import { listen } from "./stand-ins/listen.ts";
 import { startMoto } from "./stand-ins/moto.ts";
 import { awsEnv, clientConfig, ROOT, WORK } from "./stand-ins/tools.ts";
 
@@ -64,7 +65,7 @@ beforeAll(async () => {
 
 describe("stepwell deploy", () => {
   const deploy = (stage: string, env: object = {}, ...more: string[]) =>
-    stepwell(["deploy", "--config", "house.yaml", "--stage", stage, ...more], env);
+    stepwell(["deploy", "--no-check", "--config", "house.yaml", "--stage", stage, ...more], env);
   const HOUSE_KEY = "house-secret";
 
   it.each([
@@ -114,8 +115,87 @@ describe("stepwell deploy", () => {
     expect((await deploy("live")).sst.env.STEPWELL_SECRETS_REVISION).toBe(revision);
     expect(await stored("live")).toEqual(secrets);
 
-    expect((await deploy("live", { HOUSE_KEY: "rotated" })).sst.env.STEPWELL_SECRETS_REVISION).not.toBe(revision);
+    const rotated = await deploy("live", { HOUSE_KEY: "rotated" }, "--secret", "HOUSE_KEY");
+    expect(rotated.sst.env.STEPWELL_SECRETS_REVISION).not.toBe(revision);
+    expect(rotated.stderr).toContain("Secrets changed: HOUSE_KEY.");
     expect(await stored("live")).toEqual({ ...secrets, "env/HOUSE_KEY": "rotated" });
+  });
+
+  it("keeps what is stored against a laptop's variables, and takes the stage's own file, its region too", async () => {
+    await deploy("kept", { HOUSE_KEY, OPENAI_API_KEY: "real" });
+    const before = await stored("kept");
+    const laptop = {
+      HOUSE_KEY: "mine",
+      OPENAI_API_KEY: "mine",
+      OPENAI_BASE_URL: "http://127.0.0.1:9",
+      STEPWELL_ADMIN_KEY: "dev",
+    };
+    expect((await deploy("kept", laptop)).stderr).toMatch(
+      /differ.*: HOUSE_KEY, OPENAI_API_KEY, OPENAI_BASE_URL, STEPWELL_ADMIN_KEY/,
+    );
+    expect(await stored("kept")).toEqual(before);
+
+    writeFileSync(join(project, ".env.kept"), "HOUSE_KEY=filed\nSTRAY=1\n");
+    const tried = await deploy("kept", laptop, "--dry-run");
+    expect(tried).toMatchObject({
+      sst: { args: ["diff", "--stage", "kept"] },
+      stderr: expect.stringMatching(/to change: HOUSE_KEY.*not deployed.*STRAY/s),
+    });
+    expect(await stored("kept")).toEqual(before);
+    expect((await deploy("kept", laptop)).sst.env.STEPWELL_SECRETS_REVISION).toBe(
+      tried.sst.env.STEPWELL_SECRETS_REVISION,
+    );
+    expect(await stored("kept")).toEqual({ ...before, "env/HOUSE_KEY": "filed" });
+
+    writeFileSync(join(project, ".env.far"), "HOUSE_KEY=far\nAWS_REGION=eu-west-1\n");
+    expect(await deploy("far")).toMatchObject({
+      sst: { env: { AWS_REGION: "eu-west-1" } },
+      stderr: expect.stringContaining("in eu-west-1"),
+    });
+    expect(await stored("far")).toEqual({});
+  });
+
+  it.each([
+    [{ concurrency: 10 }, 2, /may run 10 Lambda.*request-service-quota-increase/s],
+    [{ lacksUrls: true }, 2, /lacks Lambda's function URLs/],
+    [{ denies: true }, 0, /! Lambda's concurrency quota could not be checked/],
+    [{}, 0, /✓ The account may run 1000.*✓ us-east-1 has Lambda's response streaming/s],
+  ])("of an account that answers %j exits with %i before anything changes", async (account: any, status, said) => {
+    const lambda = await listen(({ url }, response) => {
+      const refuse = (code, type, message) =>
+        response.writeHead(code, { "x-amzn-errortype": type }).end(JSON.stringify({ message }));
+      if (account.denies) return refuse(403, "AccessDeniedException", "Not for you");
+      if (url.includes("account-settings"))
+        return response.end(JSON.stringify({ AccountLimit: { ConcurrentExecutions: account.concurrency ?? 1000 } }));
+      if (account.lacksUrls)
+        return refuse(403, "AccessDeniedException", "Unable to determine service/operation name to be authorized");
+      refuse(404, "ResourceNotFoundException", "No such function");
+    });
+    onTestFinished(lambda.stop);
+    const env = { HOUSE_KEY, AWS_ENDPOINT_URL_LAMBDA: lambda.url };
+    for (const command of [status ? ["deploy"] : ["deploy", "--dry-run"], ["doctor"]]) {
+      const result = await stepwell([...command, "--config", "house.yaml", "--stage", "checked"], env);
+      expect(result).toMatchObject({ status, stderr: expect.stringMatching(said), sst: undefined });
+    }
+    expect(await stored("checked")).toEqual({});
+  });
+
+  it("refuses a stage that a config with stages does not list", async () => {
+    writeFileSync(join(project, "staged.yaml"), "agents: ./nothing\nstages: { staging: {} }\n");
+    const result = await stepwell(["deploy", "--config", "staged.yaml", "--stage", "stagin"]);
+    expect(result).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining('Did you mean "staging"?'),
+      sst: undefined,
+    });
+  });
+
+  it("is undone by remove, which keeps production's secrets with its data", async () => {
+    for (const stage of ["brief", "production"]) {
+      await deploy(stage, { HOUSE_KEY });
+      expect((await stepwell(["remove", "--stage", stage])).sst.args).toEqual(["remove", "--stage", stage]);
+    }
+    expect([Object.keys(await stored("brief")).length, Object.keys(await stored("production")).length]).toEqual([0, 3]);
   });
 
   describe("with AWS settings in sst.config.ts", () => {

@@ -66,6 +66,25 @@ describe("the infrastructure", () => {
     expect(inputsOf("s3/bucketCorsConfiguration")).toEqual([]);
   });
 
+  it("keeps old versions of blobs for as long as the table can be restored", () => {
+    expect(inputsOf("s3/bucketVersioning")).toMatchObject([{ versioningConfiguration: { status: "Enabled" } }]);
+    const { rules } = inputsOf("s3/bucketLifecycleConfiguration")[0];
+    expect(rules.at(-1)).toMatchObject({ filter: {}, noncurrentVersionExpiration: { noncurrentDays: 35 } });
+  });
+
+  it("logs failed Express drivers, and has one dashboard", () => {
+    expect(inputsOf("sfn/stateMachine").find(({ type }) => type === "EXPRESS").loggingConfiguration.level).toBe(
+      "ERROR",
+    );
+    const [{ dashboardBody }] = inputsOf("cloudwatch/dashboard");
+    expect(JSON.parse(dashboardBody).widgets[0].properties.metrics).toContainEqual([
+      "AWS/Lambda",
+      "Url5xxCount",
+      "FunctionName",
+      api.inputs.name,
+    ]);
+  });
+
   it("lets a stage other than production be removed", () => {
     expect(table).toMatchObject({ retained: false, inputs: { deletionProtectionEnabled: false } });
   });
@@ -74,13 +93,18 @@ describe("the infrastructure", () => {
     expect(inputsOf("scheduler/schedule")).toMatchObject([
       { scheduleExpression: "rate(1 minute)", target: { arn: sweeper.arn } },
     ]);
-    expect(inputsOf("cloudwatch/logGroup").map(({ retentionInDays }) => retentionInDays)).toEqual([30, 30, 30, 30, 30]);
+    expect(inputsOf("cloudwatch/logGroup").map(({ retentionInDays }) => retentionInDays)).toEqual(Array(6).fill(30));
     const alarms = inputsOf("cloudwatch/metricAlarm");
     expect(alarms.map(({ metricName }) => metricName).sort()).toEqual([
       "Errors",
       "ExecutionsFailed",
       "ExecutionsFailed",
+      "ExecutionsTimedOut",
       "Lateness",
+      "Throttles",
+      "Throttles",
+      "Url5xxCount",
+      "WriteThrottleEvents",
     ]);
     for (const { alarmActions } of alarms) expect(alarmActions).toEqual([graph.outputs.alarms]);
   });
@@ -92,12 +116,23 @@ describe("the roles", () => {
       .filter(([, { inputs }]) => permits(statementsOf(graph, inputs.role), { action, resource }))
       .map(([name]) => name);
 
+  it("of functions trust Lambda alone", () => {
+    for (const { inputs } of [api, step, sweeper, code, live, gate]) {
+      const { assumeRolePolicy } = all(graph, "iam/role").find(({ arn }) => arn === inputs.role).inputs;
+      expect(assumeRolePolicy.Statement.map(({ Principal }) => Principal)).toEqual([
+        { Service: "lambda.amazonaws.com" },
+      ]);
+    }
+  });
+
   it("allow only named actions on named resources, with no managed policy", () => {
     for (const role of all(graph, "iam/role")) {
       expect(role.inputs.managedPolicyArns ?? []).toEqual([]);
       for (const { Action, Resource } of statementsOf(graph, role.arn).filter(({ Effect }) => Effect === "Allow")) {
         expect(Action.join()).not.toContain("*");
-        for (const resource of Resource) expect(resource).toMatch(/^arn:aws:[^*]+\w([/:]\*)?$/);
+        // AWS allows the delivery of logs on no single resource.
+        for (const resource of Action.includes("logs:CreateLogDelivery") ? [] : Resource)
+          expect(resource).toMatch(/^arn:aws:[^*]+\w([/:]\*)?$/);
       }
     }
   });

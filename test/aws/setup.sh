@@ -10,6 +10,11 @@ moto() {
     moto=5.1.22 antlr4-python3-runtime jsonpath-ng
 }
 
+# What Lambda runs.
+node24() {
+  micromamba create --quiet --yes --prefix "$cache/node24" --override-channels --channel conda-forge nodejs=24
+}
+
 ric() {
   mkdir -p "$cache/ric"
   cp "$root"/test/aws/runtime/package*.json "$cache/ric"
@@ -46,7 +51,7 @@ install() {
 
 mkdir -p "$cache"
 jobs=()
-for part in moto ric asl sst; do
+for part in moto node24 ric asl sst; do
   install "$part" &
   jobs+=($!)
 done

@@ -46,6 +46,22 @@ export const connections = suite("HTTP connections", (t) => {
     expect(error.details.input).toEqual({ method: "POST", connection: "erp", url: "/a", body: '{"n":1}' });
   });
 
+  it("hide their client's credentials when the token's server repeats them", async () => {
+    const { url } = t.web;
+    t.web.rule = ({ path, headers }) =>
+      path === "/token"
+        ? { status: 401, body: { error: "invalid_client", error_description: `Bad: ${headers.authorization}` } }
+        : {
+            body: {
+              issuer: url,
+              token_endpoint: `${url}/token`,
+              authorization_endpoint: url,
+              response_types_supported: [],
+            },
+          };
+    expect((await runOf(post("/entries", { connection: "ledger" }))).error.message).toContain("Bad: Basic [REDACTED]");
+  });
+
   it("get a token with their client's credentials, and a new one when it is refused", async () => {
     const { url } = t.web;
     const metadata = {

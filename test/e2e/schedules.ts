@@ -57,6 +57,8 @@ export const schedules = suite("schedules", (t) => {
 
   it.each([
     [{ cron: "30 2 * *" }, "cron: This has 4 fields"],
+    [{ cron: "0 9 * * ? *" }, "EventBridge"],
+    [{ cron: "0 9 ? * MON *" }, "EventBridge"],
     [{ cron: "61 2 * * *" }, "minute"],
     [{ cron: "0 0 30 2 *" }, "no date that exists"],
     [{ timeZone: "Berlin" }, 'Did you mean "Europe/Berlin"?'],

@@ -50,6 +50,15 @@ export const toolSteps = suite("tool steps", (t) => {
     expect([done.status, keys().length, new Set(keys()).size]).toEqual(["completed", 3, 1]);
   });
 
+  it("keep an approver's correction through a resume, so that a call which may have acted is in doubt", async () => {
+    answers(500);
+    const run = await runOf(t, [call("refund", { order: "A", amount: 90 })]);
+    await t.api.decide(run, { approved: true, input: { order: "A", amount: 40 } });
+    expect((await t.api.settled(run.runId)).error.code).toBe("TOOL_FAILED");
+    const { error } = await t.api.resume(run.runId);
+    expect([error.code, error.details.input.amount, keys().length]).toEqual(["OUTCOME_UNKNOWN", 40, 1]);
+  });
+
   it("fail the run on a fatal error, which no model, retry or onError gets past", async () => {
     answers(403, 403);
     t.model.rule = proposes(use("lookup", { order: "A" }));

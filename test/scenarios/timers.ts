@@ -134,3 +134,34 @@ test("a schedule fires within 2 s of its time, with a sweep each minute, and aft
   await stage.pass(3 * MINUTE);
   expect(stage.store.runs.size).toBe(4);
 });
+
+test("a delivery stays known when its trigger's action moves into routes, and out again", async () => {
+  const [source, action] = [{ source: "any" }, { agent: "job" }];
+  const stage = new Stage({ agents: { job: manifestOf([say("work")]) } });
+  async function deliver(hook, id) {
+    stage.redeploy({ config: { triggers: { hook } } });
+    return (await stage.call("POST", "/v1/hooks/hook", { id })).body.outcome;
+  }
+  const [alone, routed] = [
+    { ...source, ...action },
+    { ...source, routes: [action] },
+  ];
+  const outcomes = [
+    await deliver(alone, 1),
+    await deliver(routed, 1),
+    await deliver(routed, 2),
+    await deliver(alone, 2),
+  ];
+  expect(outcomes).toEqual(["started", "duplicate", "started", "duplicate"]);
+});
+
+test("an Express driver whose first invocation comes late hands a long task to another", async () => {
+  const stage = new Stage({ sweeps: false });
+  const start = stage.platform.start.bind(stage.platform);
+  const drivers = [];
+  stage.platform.start = (hop, starter) =>
+    stage.timeline.after(drivers.push(hop) === 1 ? 4 * MINUTE : 0, () => start(hop, starter));
+  const runId = await stage.submit({ manifest: manifestOf([say("long")]) });
+  await stage.pass(5 * MINUTE);
+  expect([stage.record(runId).status, drivers.length]).toEqual(["completed", 2]);
+});

@@ -174,7 +174,12 @@ export class Stage extends World {
         config,
         env: {},
         agents: agents as Host["agents"],
-        module: { tools, plugins: this.script.plugins?.(process), providers: { mock: this.#modelOf(process) } },
+        module: {
+          tools,
+          sources: { any: () => true },
+          plugins: this.script.plugins?.(process),
+          providers: { mock: this.#modelOf(process) },
+        },
       },
       sandbox: () => Promise.reject(new Error("A stage runs no code.")),
       egress: (request) =>

@@ -2,10 +2,12 @@ import { cp, rm, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import path from "node:path";
 import { build, type Plugin } from "esbuild";
-import type { Bundles } from "../../aws/deployment.ts";
+import type { Bundles, Shipping } from "../../aws/deployment.ts";
+import { messageOf, StepwellError } from "../../core/values/errors.ts";
 import type { Project } from "../../local/project/load.ts";
 import { bedrockModels } from "./bedrock-models.ts";
 import { copyPackage } from "./installed.ts";
+import { ship } from "./shipped.ts";
 
 /** The package ships its sources, and the functions are built from those. */
 const PACKAGE = path.dirname(createRequire(import.meta.url).resolve("stepwell/package.json"));
@@ -24,9 +26,9 @@ const COMMON_JS = {
   define: { __filename: "import.meta.filename", __dirname: "import.meta.dirname" },
 };
 
-export async function bundleFunctions(project: Project, out: string): Promise<Bundles> {
+export async function bundleFunctions(project: Project, out: string, shipping: Shipping = {}): Promise<Bundles> {
   await rm(out, { recursive: true, force: true });
-  const one = (name: string): Promise<string> => bundle(name, project, path.join(out, name));
+  const one = (name: string): Promise<string> => bundle(name, project, path.join(out, name), shipping.install);
   const [api, step, sweeper, live, liveGate] = await Promise.all([
     one("api"),
     one("step"),
@@ -34,6 +36,7 @@ export async function bundleFunctions(project: Project, out: string): Promise<Bu
     one("live"),
     one("live-gate"),
   ]);
+  await ship(process.cwd(), path.join(out, "installed"), [api, step, live], shipping);
   const { languages = [], memoryMb = 0 } = project.host.config.code ?? {};
   const bundles = { api, step, sweeper, live, liveGate, bedrock: bedrockModels(project.host) };
   if (!languages.length) return bundles;
@@ -45,7 +48,7 @@ export async function bundleFunctions(project: Project, out: string): Promise<Bu
 }
 
 /** Each function is built alone, since esbuild keeps in a shared chunk whatever any entry point uses. */
-async function bundle(name: string, project: Project, outdir: string): Promise<string> {
+async function bundle(name: string, project: Project, outdir: string, external: string[] = []): Promise<string> {
   const { metafile } = await build({
     ...COMMON_JS,
     absWorkingDir: PACKAGE,
@@ -60,9 +63,16 @@ async function bundle(name: string, project: Project, outdir: string): Promise<s
     target: "node20.19",
     // The AWS SDK can be trimmed only in its ES module form.
     mainFields: ["module", "main"],
+    external,
     metafile: true,
     logLevel: "silent",
-    plugins: [withProject(project), fromSources],
+    // The sweeper calls none of the user's code, so a module that is broken cannot stop it.
+    plugins: [withProject(name === "sweeper" ? { ...project, modulePath: undefined } : project), fromSources],
+  }).catch((error: unknown) => {
+    const fix = /\.node\b/.test(messageOf(error))
+      ? "\nName a package with a native add-on in stepwell({ install })."
+      : "";
+    throw new StepwellError("invalid", "BUNDLE_FAILED", messageOf(error) + fix);
   });
   await writeFile(`${outdir}.meta.json`, JSON.stringify(metafile));
   return outdir;

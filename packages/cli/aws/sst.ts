@@ -5,10 +5,12 @@ import { readFile } from "node:fs/promises";
 import path from "node:path";
 import { createJiti } from "jiti";
 import { StepwellError } from "../../core/values/errors.ts";
+import type { Env } from "../../engine/host/config.ts";
 import { findPackage } from "./installed.ts";
 
 export interface App {
   name: string;
+  removal?: string;
   providers?: { aws?: { region?: string; profile?: string; assumeRole?: unknown; assumeRoles?: unknown } };
 }
 
@@ -31,19 +33,6 @@ export async function readApp(cwd: string, stage: string): Promise<App> {
   return config.app({ stage });
 }
 
-/** The profile and region that SST will choose. The secrets must go to the account that gets the functions. */
-export function signInOf({ providers }: App, env: NodeJS.ProcessEnv): { profile?: string; region?: string } {
-  const { profile, region, assumeRole, assumeRoles } = providers?.aws ?? {};
-  if (assumeRole || assumeRoles) {
-    throw new StepwellError(
-      "invalid",
-      "AWS_SIGN_IN_FAILED",
-      "sst.config.ts assumes a role, which would leave the secrets in another account than the functions. Use an AWS profile with a role_arn instead.",
-    );
-  }
-  return { profile: env.AWS_PROFILE || (!env.SST_AWS_NO_PROFILE && profile) || undefined, region: region || undefined };
-}
-
 export function findSst(cwd: string): string {
   const folder = findPackage("sst", cwd);
   if (folder) return path.join(folder, "bin/sst.mjs");
@@ -54,14 +43,9 @@ export function findSst(cwd: string): string {
   );
 }
 
-/** Gives what `run()` returned. SST's progress goes to stderr. */
-export async function runSst(
-  bin: string,
-  cwd: string,
-  stage: string,
-  env: NodeJS.ProcessEnv,
-): Promise<{ url?: string }> {
-  const child = spawn(process.execPath, [bin, "deploy", "--stage", stage], { cwd, env, stdio: ["inherit", 2, 2] });
+/** SST's progress goes to stderr. */
+export async function runSst(bin: string, cwd: string, command: string, stage: string, env: Env): Promise<void> {
+  const child = spawn(process.execPath, [bin, command, "--stage", stage], { cwd, env, stdio: ["inherit", 2, 2] });
   // Ctrl-C reaches SST too, which needs time to save its state and release its lock.
   const wait = (): void => {};
   process.on("SIGINT", wait);
@@ -70,7 +54,13 @@ export async function runSst(
     throw new StepwellError(
       "internal",
       "DEPLOY_FAILED",
-      "`sst deploy` failed. Fix what it printed above, and deploy again.",
+      `\`sst ${command}\` failed. Fix what it printed above, and try again.`,
     );
+}
+
+/** What `run()` returned in the last deploy. */
+export type Outputs = { url?: string; functionUrl?: string };
+
+export async function readOutputs(cwd: string): Promise<Outputs> {
   return JSON.parse(await readFile(path.join(cwd, ".sst/outputs.json"), "utf8"));
 }

@@ -1,7 +1,7 @@
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Json, JsonObject } from "../../core/values/json.ts";
 import type { RunView } from "../../engine/runs/views/shapes.ts";
-import { type BudgetFlags, budgetOf, EXIT, textOrJson, type WatchFlags } from "../flags.ts";
+import { type BudgetFlags, budgetOf, EXIT, jsonValue, textOrJson, type WatchFlags } from "../flags.ts";
 import { askedOf, stateOf } from "../summary.ts";
 import { withEngine } from "../target.ts";
 import type { Io } from "../terminal.ts";
@@ -82,11 +82,13 @@ interface SignalFlags extends WatchFlags {
 export function signal(io: Io, flags: SignalFlags, name: string): Promise<number> {
   checkDetach(flags);
   const { key, run: runId, idempotencyKey } = flags;
-  const data = textOrJson(flags.data);
+  const data = /^\s*[[{]/.test(flags.data ?? "") ? jsonValue(flags.data ?? "") : textOrJson(flags.data);
   return withEngine(io, flags, async (engine) => {
     if (runId !== undefined) {
       const view = await engine.view({ runId });
       await engine.signalRun(view, name, { data, idempotencyKey });
+      if (!view.waits.some((wait) => [wait.signal].flat().includes(name)))
+        note(io, `The run is not waiting for ${name}. The signal is kept for a later wait.`, "yellow");
       return watch(io, engine, view, flags, view.lastEventCursor);
     }
     const sent = await engine.signal(name, { key, data, idempotencyKey });

@@ -6,7 +6,7 @@ import { readText, shortPath } from "../../local/project/text.ts";
 import { type Io, note } from "../terminal.ts";
 import { ownPackage, ownRoot } from "../version.ts";
 
-const IGNORED = ["node_modules/", ".env", ".stepwell/", ".sst/", "sst-env.d.ts"];
+const IGNORED = ["node_modules/", ".env", ".env.*", ".stepwell/", ".sst/", "sst-env.d.ts"];
 
 function templateFiles(name: string): [file: string, text: string][] {
   const folder = path.join(ownRoot, "templates/project");

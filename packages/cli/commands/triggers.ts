@@ -34,7 +34,7 @@ export const list = (io: Io, flags: TargetFlags): Promise<void> =>
       agent: actions.join(", "),
       url,
     }));
-    for (const { name, problem } of triggers) if (problem) note(io, `${name} holds its deliveries: ${problem}`, "red");
+    for (const { name, problem } of triggers) if (problem) note(io, `${name} cannot act: ${problem}`, "red");
   });
 
 export const deliveries = (io: Io, flags: TargetFlags & { limit: number }, trigger: string): Promise<void> =>

@@ -42,12 +42,14 @@ function checkConfig({ host, origin }: Project): void {
 export async function validate(io: Io, flags: Flags, names: string[]): Promise<number> {
   const files = names.map((name) => path.resolve(io.cwd, name));
   const isConfig = (file: string): boolean => /\.config\.\w+$/.test(file);
-  const project = await openProject(io, { config: flags.config ?? files.find(isConfig) });
+  const project = await openProject(io, { config: flags.config ?? files.find(isConfig), stage: flags.stage });
   checkModel(flags.model, project);
   const checks = new Map<string, () => Promise<unknown>>();
   for (const file of files) {
     checks.set(shortPath(file), async () =>
-      isConfig(file) ? checkConfig(await openProject(io, { config: file })) : check(project, readRunFile(file), flags),
+      isConfig(file)
+        ? checkConfig(await openProject(io, { config: file, stage: flags.stage }))
+        : check(project, readRunFile(file), flags),
     );
   }
   if (!files.length) {

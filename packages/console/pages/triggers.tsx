@@ -69,7 +69,7 @@ export function TriggersPage({ query }: { query: Query }): JSX.Element {
                 </span>
                 <code class="muted id">{trigger.url}</code>
               </div>
-              {trigger.problem && <p class="notice failed">{trigger.problem} Its deliveries are held meanwhile.</p>}
+              {trigger.problem && <p class="notice failed">{trigger.problem} Signed deliveries are held meanwhile.</p>}
               <Deliveries name={trigger.name} after={query.after} />
             </>
           ) : (

@@ -85,6 +85,8 @@ export type PromptState = {
   round?: Round;
   /** A tool's result that is to be the step's output, once the other calls of its reply are answered. */
   ending?: Slot;
+  /** A tool step's call, once it has been approved. */
+  approved?: Ref;
   /** How many tool calls have been proposed. It makes each call's idempotency key. */
   proposed?: number;
   outer?: Outer;

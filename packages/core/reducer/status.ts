@@ -24,7 +24,7 @@ export function updateStatus(change: Change, { before }: Reducing): void {
     !leasedWork(run).length &&
     !run.children.length &&
     !run.waits.some(({ owner }) => owner);
-  run.status = stopReason ? STATUS_OF[stopReason] : untouched ? "queued" : "running";
+  run.status = stopReason ? STATUS_OF[stopReason] : untouched || (isQueued && !run.turn) ? "queued" : "running";
   run.stopReason = stopReason;
 
   const moved = change.resuming || !stopReason || events.some(({ type }) => /^(step|session)\./.test(type));

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { LIMITS } from "../values/limits.ts";
+import { DAY_MS, msOf } from "../values/time.ts";
 import { historyPolicy } from "./context.ts";
 import {
   count,
@@ -119,15 +120,13 @@ const webhookStep = z.strictObject({
     .describe("Irreversible for a POST or PATCH with no idempotencyKey and no retries, and otherwise idempotent"),
 });
 
+const ARGUMENTS = 'Write the arguments as an object, or as one "{{ variable }}" that holds them';
+
 const toolStep = z.strictObject({
   ...everyStep,
   type: z.literal("tool"),
   tool: name,
-  input: z
-    .union([jsonObject, z.string().regex(/^\{\{[^{}]+\}\}$/)], {
-      error: 'Write the arguments as an object, or as one "{{ variable }}" that holds them',
-    })
-    .optional(),
+  input: z.union([jsonObject, z.string().regex(/^\{\{[^{}]+\}\}$/, ARGUMENTS)], { error: ARGUMENTS }).optional(),
 });
 
 const sleepStep = z.strictObject({
@@ -140,11 +139,19 @@ const sleepStep = z.strictObject({
 const waitStep = z.strictObject({
   ...everyStep,
   type: z.literal("wait"),
-  signal: z.union([signalName, z.array(signalName).min(1).max(LIMITS.signalNames)]),
+  signal: z.union([signalName, z.array(signalName).min(1).max(LIMITS.signalNames)], {
+    error: "Name the signal to wait for, or a list of them. To wait for a time, use type: sleep",
+  }),
   key: z
     .union([z.string().min(1), z.number()], { error: 'Write the key as text, such as "{{ order.id }}"' })
     .optional(),
-  lookback: duration.optional().describe("Also takes signals from this long before the run was submitted"),
+  lookback: duration
+    .refine(
+      (given) => (msOf(given) ?? 0) <= LIMITS.signalDays * DAY_MS,
+      "Signals are kept for 30 days. Look back no further",
+    )
+    .optional()
+    .describe("Also takes signals from this long before the run was submitted"),
   timeout: durationTemplate.optional(),
   onTimeout: onError.optional(),
 });

@@ -268,5 +268,7 @@ export function problemReading(source: string | undefined, names: string[]): str
   const problem = expressionProblem(source);
   if (problem) return problem;
   const stray = parseExpression(source ?? "").reads.find((path) => !names.includes(rootOf(path)));
+  const hyphenated = /\bheaders\.(\w+(?:-\w+)+)/.exec(source ?? "")?.[1];
+  if (stray && hyphenated) return `headers.${hyphenated} reads as a subtraction. Write headers["${hyphenated}"]`;
   return stray && `Only ${names.join(", ")} can be read here. Write ${names[0]}.${stray.join(".")}, or quote a text`;
 }

@@ -28,6 +28,7 @@ export const LIMITS = {
   webhookBytes: MB,
   signalBytes: 256 * 1024,
   signalKeyBytes: 256,
+  signalDays: 30,
   /** How many signals one wait may list. */
   signalNames: 8,
   /** Lambda stops a function at 900 s, and the result must be committed before then. */

@@ -143,6 +143,20 @@ export const configSchema = z.strictObject({
   messages: unsupported("host message settings", "Set limits in each manifest's messages field"),
 });
 
+export const stagesSchema = z.strictObject({
+  stages: z
+    .record(
+      z.string().regex(/^[A-Za-z0-9][A-Za-z0-9-]*$/, "Name a stage with letters, digits and dashes"),
+      jsonObject.nullable(),
+    )
+    .optional()
+    .describe("Each is merged over the rest for that stage. null removes a field"),
+});
+
+/** A config as it is written, before a stage is chosen. */
+export const writtenConfigSchema = configSchema.extend(stagesSchema.shape);
+
+export type WrittenConfig = z.infer<typeof writtenConfigSchema>;
 export type Config = z.infer<typeof configSchema>;
 export type ProviderConfig = z.infer<typeof provider>;
 export type ModelProfile = z.infer<typeof profile>;

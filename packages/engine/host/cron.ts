@@ -35,6 +35,8 @@ function cronProblem(cron: string): string | undefined {
   const fields = cron.trim().split(/\s+/).length;
   if (!/^\s*@\w+\s*$/.test(cron) && (fields < 5 || fields > 6 || cron.includes(":")))
     return `This has ${fields} field${fields === 1 ? "" : "s"}. ${EXAMPLE}`;
+  if (fields === 6 && /^\s*(\S+\s+){2}(\?|(\S+\s+){2}\?)/.test(cron))
+    return "This is in EventBridge's form, whose last field is the year. Leave that field out";
   try {
     return timesOf({ cron })(Date.now()) === undefined
       ? "This names no date that exists. Check the day and the month"

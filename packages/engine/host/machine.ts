@@ -8,7 +8,7 @@ export interface Hop {
   driver: string;
   lane: Lane;
   hops: number;
-  /** When the driver's first invocation began. */
+  /** When the execution was asked for. An Express one's five minutes run from about then. */
   since?: number;
   /** The lease on a task that the last invocation claimed for this one. */
   ticket?: string;

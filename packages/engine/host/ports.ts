@@ -110,6 +110,8 @@ export interface Ports {
   sandbox: Sandbox;
   /** Carries callbacks and webhook steps. The guarded HTTP client by default. */
   egress?: Egress;
+  /** This process cannot reach the private network that tasks run in, so it asks no MCP server about a submission. */
+  isApart?: boolean;
   clock: Clock;
   log: Log;
   /** A long random secret that lasts as long as the store. Signing and encryption keys are derived from it. */

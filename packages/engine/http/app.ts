@@ -100,7 +100,7 @@ async function serve(engine: Engine, options: AppOptions, route: Route, context:
     options,
     caller,
     context,
-    origin: originOf(context),
+    origin: options.origin ?? originOf(context),
     param,
     query,
     body,

@@ -9,7 +9,7 @@ import type { Errand, Hop, Lane } from "../host/machine.ts";
 import type { Key } from "../host/ports.ts";
 import { readQueue, reminderKey } from "../store/queue.ts";
 
-/** An Express execution lasts five minutes, counted from a little before its first invocation. */
+/** An Express execution lasts five minutes. The rest is for the clocks of different machines. */
 const EXPRESS_LIFE_MS = 285_000;
 
 /** Express bills for the time that it waits, and Standard does not. */
@@ -73,7 +73,7 @@ export async function startDrivers(
   await Promise.all(
     soon.map((task) => {
       const driver = digest(uid, version, task.id, occasion);
-      return start(engine, { tenant, runId, driver, lane: laneFor(task, now), hops: 0, host });
+      return start(engine, { tenant, runId, driver, lane: laneFor(task, now), hops: 0, since: now, host });
     }),
   );
 }

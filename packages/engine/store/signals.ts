@@ -3,6 +3,7 @@ import type { Channel, Listener } from "../../core/record/signals.ts";
 import { numberAt } from "../../core/record/signals.ts";
 import type { ListenerMoves } from "../../core/reducer/signals.ts";
 import type { Json } from "../../core/values/json.ts";
+import { LIMITS } from "../../core/values/limits.ts";
 import { DAY_MS } from "../../core/values/time.ts";
 import { digest, pad } from "../host/ids.ts";
 import type { Key, Ports, Range, Write } from "../host/ports.ts";
@@ -13,7 +14,7 @@ import { untilVisible } from "./documents.ts";
  * runs share a partition, and need no listeners, since a sender knows the run.
  */
 
-export const SIGNAL_LIFE_MS = 30 * DAY_MS;
+export const SIGNAL_LIFE_MS = LIMITS.signalDays * DAY_MS;
 
 export type StoredSignal = Channel & {
   tenant: string;

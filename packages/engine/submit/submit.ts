@@ -49,7 +49,7 @@ async function createUnlessRepeated(engine: Engine, submission: Submission): Pro
   if (earlier) return { earlier };
 
   const { settings, usesDeployed, variables, budget } = await prepare(engine.host, request, {
-    tenant: unattended ? undefined : tenant,
+    tenant: unattended || engine.isApart ? undefined : tenant,
     permit: (uses) => requireGrants(engine.table, tenant, uses),
   });
   const confidential = (usesDeployed && tenant !== DEFAULT_TENANT) || undefined;

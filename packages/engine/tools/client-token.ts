@@ -20,9 +20,13 @@ export async function clientToken(base: URL, client: Client, signal: AbortSignal
   if (!tokenUrl && !client.issuer && origin !== base.origin)
     throw new Error(`it has the client's secret sent to ${host}. If you trust that server, name it as auth.issuer`);
   const scope = scopes?.join(" ");
-  return fetchToken(new ClientCredentialsProvider({ clientId, clientSecret, scope }), issuer, {
-    metadata,
-    scope,
-    fetchFn,
-  });
+  return fetchToken(
+    new ClientCredentialsProvider({ clientId, clientSecret, scope, expectedIssuer: metadata.issuer }),
+    issuer,
+    {
+      metadata,
+      scope,
+      fetchFn,
+    },
+  );
 }

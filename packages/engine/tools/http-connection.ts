@@ -39,7 +39,8 @@ function open({ env, module }: Host, ref: string, config: HttpConnectionConfig):
     auth?.type === "client_credentials"
       ? { ...auth, clientId: read(auth.clientId, "client id"), clientSecret: read(auth.clientSecret, "client secret") }
       : undefined;
-  if (client) secrets.add(client.clientSecret);
+  // The pair goes out in base64.
+  if (client) secrets.add(client.clientSecret).add(`${client.clientId}:${client.clientSecret}`);
   const hook = auth?.type === "oauth" ? credentialHook(module, ref) : undefined;
 
   async function tokenFor(tenant: string, signal: AbortSignal): Promise<string | undefined> {

@@ -49,6 +49,9 @@ export async function problemOf(engine: Engine, trigger: TriggerConfig): Promise
     if (!tenantFrom) await requireItsTenant(engine, trigger);
     if (agent) await prepare(engine.host, { agent: { ref: agent }, callback, goal });
   };
+  const secrets = [trigger.secret ?? []].flat();
+  if (secrets.length && !secrets.some(({ env }) => engine.host.env[env]?.trim()))
+    return `Its secret, ${secrets[0]?.env}, is not set, so every delivery is refused.`;
   for (const route of routesOf(trigger)) {
     const error: unknown = await check(route).catch((thrown: unknown) => thrown);
     if (error instanceof StepwellError && isHostFault(error)) return error.message;
@@ -58,14 +61,22 @@ export async function problemOf(engine: Engine, trigger: TriggerConfig): Promise
 }
 
 /** One route at work. A delivery that shares any of `keys` with an earlier one does nothing. */
-type Acting = { engine: Engine; name: string; tenant: string; route: TriggerRoute; keys: string[]; delivery: Verified };
+type Acting = {
+  engine: Engine;
+  name: string;
+  trigger: TriggerConfig;
+  tenant: string;
+  route: TriggerRoute;
+  keys: string[];
+  delivery: Verified;
+};
 
 /** Known before the run is, so that the sender of a delivery which is held can be told. */
 const heldRunId = (name: string, { ids }: Verified, suffix: string): string =>
   `run_${digest(name + suffix, ids[0] ?? "").slice(0, 24)}`;
 
-function duplicate({ keys, delivery: { ids } }: Acting, { key = "", runId }: Partial<Found>): Result {
-  const at = keys.indexOf(key);
+function duplicate({ trigger, route, keys, delivery: { ids } }: Acting, { key = "", runId }: Partial<Found>): Result {
+  const at = keys.indexOf(key) % (route === trigger ? keys.length / 2 : keys.length);
   const reasons = {
     "Its dedupeKey is that of an earlier delivery.": at >= ids.length,
     "Its body is that of an earlier delivery with another id. GitHub signs only the body, so it is taken for a replay.":
@@ -125,9 +136,11 @@ async function decide({ engine, name, tenant }: Acting, given: NonNullable<Match
 }
 
 /** Tells a route from the others by what it does, so that putting them in another order repeats no delivery. */
-function suffixOf({ routes }: TriggerConfig, at: number): string {
-  const actions = routes?.slice(0, at + 1).map(actionOf);
-  return actions ? `\0${actions[at]}\0${actions.filter((one) => one === actions[at]).length}` : "";
+function suffixOf(trigger: TriggerConfig, at: number): string {
+  const actions = routesOf(trigger)
+    .slice(0, at + 1)
+    .map(actionOf);
+  return `\0${actions[at]}\0${actions.filter((one) => one === actions[at]).length}`;
 }
 
 async function follow(
@@ -139,13 +152,17 @@ async function follow(
   delivery: Verified,
 ): Promise<Result> {
   const suffix = suffixOf(trigger, at);
-  const runId = match.agent && !match.session ? heldRunId(name, delivery, suffix) : undefined;
-  const keys = [...delivery.ids.map((id) => `id\0${id}`), ...(match.dedupeKey ? [`key\0${match.dedupeKey}`] : [])].map(
-    (key) => `trigger\0${name}\0${key}${suffix}`,
+  const runId = match.agent && !match.session ? heldRunId(name, delivery, trigger.routes ? suffix : "") : undefined;
+  const plain = [...delivery.ids.map((id) => `id\0${id}`), ...(match.dedupeKey ? [`key\0${match.dedupeKey}`] : [])].map(
+    (key) => `trigger\0${name}\0${key}`,
   );
+  // A lone action has both kinds of key, and a route heeds both. So an action can be moved into routes and out again.
+  const keys = [...(trigger.routes ? [] : plain), ...plain.map((key) => key + suffix)];
   try {
     const tenant = await requireItsTenant(engine, trigger, match.tenant);
-    const acting = { engine, name, tenant, route: routesOf(trigger)[at] as TriggerRoute, keys, delivery };
+    const acting = { engine, name, trigger, tenant, route: routesOf(trigger)[at] as TriggerRoute, keys, delivery };
+    const before = trigger.routes && !match.decide && (await findEarlier(engine, tenant, plain));
+    if (before) return { outcome: "duplicate", runId: before.runId };
     if (match.signal) return await signal(acting, match.signal);
     if (match.decide) return await decide(acting, match.decide);
     return await (match.session

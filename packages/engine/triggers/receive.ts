@@ -50,9 +50,14 @@ async function authenticate(
           host.module.sources,
           trigger.source,
         )?.({ body, text: decodeText(body, header("content-type")), headers, secrets });
-  const said = await verify().catch((error: unknown) =>
-    log("warn", "A trigger's verifier threw.", { source: trigger.source, error: redact(messageOf(error), secrets) }),
-  );
+  const said = await verify().catch((error: unknown) => {
+    log("warn", "A trigger's verifier threw.", { source: trigger.source, error: redact(messageOf(error), secrets) });
+    throw new StepwellError(
+      "unauthorized",
+      "SIGNATURE_INVALID",
+      "The trigger's verifier threw. The server's log has the error.",
+    );
+  });
   if (said === true || isObject(said)) return said === true ? {} : said;
   throw new StepwellError(
     "unauthorized",

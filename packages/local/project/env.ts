@@ -3,12 +3,19 @@ import path from "node:path";
 import { parse } from "dotenv";
 import { readText } from "./text.ts";
 
+/** A folder named `.env` is someone's Python environment. */
+function variablesIn(folder: string, name: string): Record<string, string> | undefined {
+  const file = path.join(folder, name);
+  return statSync(file, { throwIfNoEntry: false })?.isFile() ? parse(readText(file)) : undefined;
+}
+
 /**
- * Adds the folder's `.env` to the process's environment, where the user's tools look too. A variable that is already
- * set wins. A folder named `.env` is someone's Python environment.
+ * Adds the folder's variables to the process's environment, where the user's tools look too. As in SST, one that is already
+ * set wins over `.env`, and `.env.STAGE` wins over both. Gives the stage's own, if it has a file.
  */
-export function loadEnv(folder: string): void {
-  const file = path.join(folder, ".env");
-  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return;
-  for (const [name, value] of Object.entries(parse(readText(file)))) process.env[name] ??= value;
+export function loadEnv(folder: string, stage?: string): Record<string, string> | undefined {
+  for (const [name, value] of Object.entries(variablesIn(folder, ".env") ?? {})) process.env[name] ??= value;
+  const own = stage === undefined ? undefined : variablesIn(folder, `.env.${stage}`);
+  Object.assign(process.env, own);
+  return own;
 }

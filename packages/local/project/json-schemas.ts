@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { manifest } from "../../core/schema/manifest.ts";
 import { runManifest } from "../../core/schema/request.ts";
-import { configSchema } from "../../engine/host/config.ts";
+import { writtenConfigSchema } from "../../engine/host/config.ts";
 
 /** What editors complete and check files with. Draft 7 is the newest that they all read. */
 export function jsonSchemas(): Record<"manifest" | "run" | "config", object> {
@@ -12,6 +12,6 @@ export function jsonSchemas(): Record<"manifest" | "run" | "config", object> {
   return {
     manifest: convert(manifest, "Stepwell agent manifest"),
     run: convert(runManifest, "Stepwell run manifest"),
-    config: convert(configSchema, "Stepwell config"),
+    config: convert(writtenConfigSchema, "Stepwell config"),
   };
 }

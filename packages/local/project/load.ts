@@ -5,9 +5,10 @@ import { isObject } from "../../core/values/json.ts";
 import { type Config, configSchema } from "../../engine/host/config.ts";
 import type { Host } from "../../engine/host/host.ts";
 import { readAgents } from "./agents.ts";
-import { locate, type Origin, parseSource, readSource, type Source } from "./document.ts";
+import { locate, type Origin, readSource, type Source } from "./document.ts";
 import { loadEnv } from "./env.ts";
 import { loadModule } from "./module.ts";
+import { checkStage, staged } from "./stages.ts";
 import { shortPath } from "./text.ts";
 
 export interface Project {
@@ -25,6 +26,9 @@ export interface Project {
 export interface ProjectOptions {
   cwd: string;
   config?: string;
+  stage?: string;
+  /** A deploy may begin a stage that nothing names yet. */
+  deploys?: boolean;
 }
 
 const CONFIG_NAMES = ["stepwell", "agent-runtime"].flatMap((name) =>
@@ -49,11 +53,19 @@ function withoutEmptySections(source: Source): Source {
 
 export async function loadProject(options: ProjectOptions): Promise<Project> {
   const { root, configPath } = findConfig(options);
-  loadEnv(root);
+  const { stage, deploys = false } = options;
+  const variables = loadEnv(root, stage);
   const source = configPath === undefined ? undefined : readSource(configPath);
-  const config = source?.value == null ? {} : parseSource(withoutEmptySections(source), configSchema, "CONFIG_INVALID");
-  const inConfig: Origin = (path) => source && { source, path };
-  return { ...(await assemble(config, root, inConfig, "agents")), configPath };
+  const written = source?.value == null ? {} : withoutEmptySections(source).value;
+  if (stage !== undefined) checkStage(written, stage, deploys || variables !== undefined);
+  let seen: ReturnType<typeof staged>;
+  try {
+    seen = staged(written, stage);
+  } catch (error) {
+    throw locate(error, (path) => source && { source, path });
+  }
+  const inConfig: Origin = (path) => source && { source, path: seen.placeOf(path) };
+  return { ...(await assemble(seen.config, root, inConfig, "agents")), configPath };
 }
 
 /** A project from a config that is already in memory. Only the folders and files that it names are read. */

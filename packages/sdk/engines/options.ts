@@ -15,6 +15,7 @@ export function refuseOthers(owner: string, options: object | undefined, known: 
 export const ENGINE_OPTIONS = [
   "storeDirectory",
   "configuration",
+  "stage",
   "agents",
   "tools",
   "plugins",

@@ -46,6 +46,8 @@ export async function startCloud(
   }
 
   const gateway = await startGateway(async (call, request, body) => {
+    // Whoever deploys may do anything.
+    if (call.caller === "test") return forward(moto.url, request, body);
     const statements = statementsOf(graph, roleOf(call.caller));
     if (!call.needs.every((need) => permits(statements, need))) {
       denied.push(call);
@@ -66,10 +68,8 @@ export async function startCloud(
 
   const ssm = new SSMClient(clientConfig(moto.url));
   const root = functionOf(graph, "Api").inputs.environment.variables.STEPWELL_SECRETS;
-  await storeSecrets(
-    ssm,
-    await planSecrets(ssm, root, { ...secrets, STEPWELL_ADMIN_KEY: adminKey }, [], Object.keys(secrets)),
-  );
+  const wanted = { required: [], optional: Object.keys(secrets), replaceable: [] };
+  await storeSecrets(ssm, await planSecrets(ssm, root, { ...secrets, STEPWELL_ADMIN_KEY: adminKey }, wanted));
 
   // Away from the repository, so that a bundle cannot lean on its node_modules.
   const tasks = mkdtempSync(join(tmpdir(), "stepwell-functions-"));

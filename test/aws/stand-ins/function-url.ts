@@ -29,8 +29,10 @@ export const serveFunctionUrl = (lambda: LambdaFunction) =>
   listen(async (request, response) => {
     const answer = await lambda.invoke(Buffer.from(JSON.stringify(eventOf(request, await buffer(request)))));
     let head = Buffer.alloc(0);
+    let mayEnd = false;
     for await (const chunk of answer.body) {
       if (response.headersSent) {
+        mayEnd ||= chunk.length > 0;
         response.write(chunk);
         continue;
       }
@@ -38,9 +40,12 @@ export const serveFunctionUrl = (lambda: LambdaFunction) =>
       const end = head.indexOf(END_OF_PRELUDE);
       if (end < 0) continue;
       const { statusCode, headers } = JSON.parse(head.subarray(0, end).toString());
+      mayEnd = head.length > end + END_OF_PRELUDE.length || headers["content-length"] === "0";
+      // On some accounts an answer with no body and no length hangs. Here it fails, which a test notices sooner.
+      if (!mayEnd && [204, 304].includes(statusCode)) return response.destroy();
       response.writeHead(statusCode, headers).flushHeaders();
       response.write(head.subarray(end + END_OF_PRELUDE.length));
     }
-    if (response.headersSent) response.end();
+    if (response.headersSent) mayEnd ? response.end() : response.destroy();
     else response.writeHead(head.includes("RequestTooLargeException") ? 413 : 502).end(head);
   });

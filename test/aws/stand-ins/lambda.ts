@@ -5,7 +5,7 @@ import { PassThrough } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import type { Resource } from "./graph.ts";
 import { listen } from "./listen.ts";
-import { RUNTIME_CLIENT } from "./tools.ts";
+import { LAMBDA_NODE, RUNTIME_CLIENT } from "./tools.ts";
 
 export interface Answer {
   failed: boolean;
@@ -94,7 +94,7 @@ async function startInstance({ arn, inputs }: Resource, folder: string, env: obj
     response.writeHead(202).end("{}");
   });
 
-  const child = spawn(process.execPath, [RUNTIME_CLIENT, inputs.handler], {
+  const child = spawn(LAMBDA_NODE, [RUNTIME_CLIENT, inputs.handler], {
     cwd: folder,
     stdio: ["ignore", "pipe", "pipe"],
     env: {

@@ -13,5 +13,5 @@ export async function listen(handle: (request: IncomingMessage, response: Server
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const { port } = server.address() as AddressInfo;
-  return { port, url: `http://127.0.0.1:${port}`, stop: () => void server.close().closeAllConnections() };
+  return { server, port, url: `http://127.0.0.1:${port}`, stop: () => void server.close().closeAllConnections() };
 }

@@ -100,6 +100,18 @@ const INVOKES = {
   getPartition: () => ({ partition: "aws", dnsSuffix: "amazonaws.com" }),
   getCallerIdentity: () => ({ accountId: account }),
   getDefaultTags: () => ({ tags: {} }),
+  getAvailabilityZones: () => ({ names: [`${region}a`, `${region}b`] }),
+  // A subnet's name says where its default route leads.
+  getSubnet: () => ({ vpcId: "vpc-1" }),
+  getRouteTables: ({ filters: [{ name, values }] }) => ({ ids: name === "association.subnet-id" ? values : [] }),
+  getRouteTable: ({ routeTableId }) => ({
+    routes: [
+      {
+        cidrBlock: "0.0.0.0/0",
+        ...(routeTableId.includes("nat") ? { natGatewayId: "nat-1" } : { gatewayId: "igw-1" }),
+      },
+    ],
+  }),
   getPolicyDocument: (inputs) => ({
     ...inputs,
     json: JSON.stringify({ Version: "2012-10-17", Statement: inputs.statements.map(statement) }),
@@ -111,6 +123,8 @@ const mocks = {
     const id = inputs.name ?? inputs.bucket ?? name;
     const state = { name: id, bucket: id, arn: arnOf(type, id), functionUrl: `https://${name}.invalid/`, ...inputs };
     if (type === "aws:lambda/function:Function") state.invokeArn = `${state.arn}/invocations`;
+    if (type === "aws:cloudfront/distribution:Distribution") state.domainName = "cdn.invalid";
+    if (type.endsWith(":DistributionDeploymentWaiter") || type.includes("dynamic")) state.isDone = true;
     if (type === "aws:apigatewayv2/api:Api") {
       state.apiEndpoint = `wss://${name}.invalid`;
       state.executionArn = `arn:aws:execute-api:${region}:${account}:${name}`;

@@ -9,6 +9,7 @@ process.env.STEPWELL_TEST_RUN ??= String(process.pid);
 export const WORK = join(CACHE, "aws", process.env.STEPWELL_TEST_RUN);
 
 export const PYTHON = join(CACHE, "moto/bin/python");
+export const LAMBDA_NODE = join(CACHE, "node24/bin/node");
 export const RUNTIME_CLIENT = join(CACHE, "ric/node_modules/aws-lambda-ric/index.mjs");
 export const SST_PLATFORM = join(CACHE, "sst/.sst/platform");
 
@@ -35,6 +36,7 @@ export const clientConfig = (endpoint: string) => ({
 export function requireTools() {
   const parts = {
     moto: "moto",
+    node24: "Node 24",
     ric: "AWS's Lambda runtime client",
     asl: "an interpreter of state machines",
     sst: "SST's components",

@@ -11,6 +11,8 @@ export interface AppOptions {
   /** The longest that `?wait=` holds a request, and that one event stream lasts. A client then asks again. */
   maxWaitMs?: number;
   maxStreamMs?: number;
+  /** The address that callers use, where a request does not show it. */
+  origin?: string;
   /** The WebSocket for live conversations, where it is not on the same server. */
   liveUrl?: string;
 }

@@ -30,7 +30,7 @@ const from = z
 
 const idOf = ({ caller, param }: Call): ScheduleId => ({
   tenant: caller.tenant,
-  id: parseDocument(identifier, param("id"), "REQUEST_INVALID"),
+  ...parseDocument(z.object({ id: identifier }), { id: param("id") }, "REQUEST_INVALID"),
 });
 
 export const scheduleRoutes: Route[] = [

@@ -18,7 +18,7 @@ export const signalRoutes: Route[] = [
     headers: ONCE,
     body: z.strictObject({
       name: signalName,
-      key: z.union([z.string(), z.number()]).optional(),
+      key: z.union([z.string(), z.number()], { error: "A signal's key is a text or a number" }).optional(),
       data: json.optional(),
     }),
     status: 202,
