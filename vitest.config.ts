@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["packages/**/*.test.ts", "test/**/*.test.ts"],
-    exclude: ["**/node_modules/**", "test/{aws,browser,package,real,bench}/**"],
+    exclude: ["**/node_modules/**", "test/{aws,deploy,browser,package,real,bench}/**"],
     testTimeout: 30_000,
     hookTimeout: 30_000,
     maxWorkers: 2,

@@ -98,7 +98,10 @@ export async function checkNothingHidden(world: World, histories: History[], see
 export function checkCauses(histories: History[], struck: Fault[]): void {
   if (struck.some((fault) => LEASE_FAULTS.includes(fault))) return;
   const log = JSON.stringify(histories.map(({ events }) => events));
-  const mayDoubt = struck.includes("callHang") || struck.includes("lostReply") || log.includes("EXECUTION_TIMEOUT");
+  // An irreversible tool that threw may have acted first, so a resume asks before it repeats the call.
+  const wasBarred = struck.includes("toolThrow") && log.includes("This call failed before");
+  const wasCutOff = struck.includes("callHang") || struck.includes("lostReply") || log.includes("EXECUTION_TIMEOUT");
+  const mayDoubt = wasBarred || wasCutOff;
   const never = ["CODE_TIMEOUT", "TOOL_TIMEOUT", "WEBHOOK_TIMEOUT", "ATTEMPTS_EXHAUSTED"];
   for (const code of mayDoubt ? never : [...never, "OUTCOME_UNKNOWN"])
     assert(!log.includes(`"${code}"`), `delays: ${code} came of nothing worse than ${[...new Set(struck)].join(", ")}`);

@@ -33,7 +33,7 @@ const readGraph = (folder: string): Graph => JSON.parse(readFileSync(join(folder
 /** What the sst.config.ts in `folder` would create. */
 export async function synthesise(folder: string, stage: string, env: Record<string, string> = {}) {
   const script = fileURLToPath(new URL("pulumi-mocks.mjs", import.meta.url));
-  await promisify(execFile)(process.execPath, [script, SST_PLATFORM, stage, ACCOUNT], {
+  await promisify(execFile)(process.execPath, [script, SST_PLATFORM, stage], {
     cwd: folder,
     env: { ...env, PATH: process.env.PATH, ...awsEnv("http://127.0.0.1:9") },
   });

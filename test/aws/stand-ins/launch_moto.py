@@ -11,6 +11,8 @@ import threading
 from moto.core.config import default_user_config
 from moto.dynamodb.models.table import Table
 from moto.dynamodb.responses import DynamoHandler
+from moto.iam.access_control import PermissionResult
+from moto.s3.models import FakeBucket
 from moto.server import main
 from moto.stepfunctions.models import StateMachine
 from moto.stepfunctions.parser.asl.component.state.exec.state_task import lambda_eval_utils
@@ -56,6 +58,9 @@ Table.__deepcopy__ = back_up
 
 # A query sorts the whole table before it filters, and then sorts what it found.
 Table.all_items = lambda self: [item for items in self.items.values() for item in items.values()]
+
+# SST's own buckets deny plain HTTP, which moto takes to deny every request.
+FakeBucket.get_permission = lambda *_: PermissionResult.NEUTRAL
 
 
 def end_with_parent():
