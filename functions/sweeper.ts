@@ -1,9 +1,19 @@
-import { reportSweep } from "../packages/aws/log.ts";
+import { reportQueues, reportSweep } from "../packages/aws/log.ts";
 import { startOnce } from "../packages/aws/start.ts";
+import { listQueues } from "../packages/engine/admission/queue-list.ts";
 import { sweep } from "../packages/engine/driver/sweep.ts";
 import { startEngine } from "./cold-start.ts";
 import { environment } from "./parameters.ts";
 
-const engine = await startOnce(startEngine);
+const started = await startOnce(startEngine);
 
-export const handler = async (): Promise<void> => reportSweep(environment.STEPWELL_TABLE, await sweep(await engine()));
+const MAX_QUEUES_REPORTED = 1000;
+
+export async function handler(): Promise<void> {
+  const engine = await started();
+  const swept = await sweep(engine);
+  reportSweep(environment.STEPWELL_TABLE, swept);
+  if (!swept.hasQueues) return;
+  const { queues } = await listQueues(engine.table, { limit: MAX_QUEUES_REPORTED });
+  reportQueues(environment.STEPWELL_TABLE, queues, engine.clock.now());
+}

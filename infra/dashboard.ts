@@ -11,7 +11,7 @@ type Line = [
 
 export function createDashboard({ functions, machines, storage }: Watched): void {
   const { region } = aws.getRegionOutput();
-  const chart = (title: string, stat: string, metrics: Line[]): object => ({
+  const chart = (title: string, stat: string, metrics: unknown[]): object => ({
     type: "metric",
     width: 8,
     height: 6,
@@ -37,6 +37,13 @@ export function createDashboard({ functions, machines, storage }: Watched): void
   const ofTable = (metric: string): Line => ["AWS/DynamoDB", metric, "TableName", storage.table.name];
   const own = (metric: string): Line => [METRICS.namespace, metric, METRICS.dimension, storage.table.name];
 
+  // Which queues there are is known only once runs have waited in them.
+  const ofQueues = (metric: string): object[][] => {
+    const [{ namespace, dimension }, table] = [METRICS, storage.table.name];
+    const terms = $interpolate`{${namespace},${dimension},Queue} MetricName="${metric}" ${dimension}="${table}"`;
+    return [[{ id: "queues", expression: $interpolate`SEARCH('${terms}', 'Maximum', 60)` }]];
+  };
+
   const widgets = [
     chart("Requests", "Sum", ["UrlRequestCount", "Url4xxCount", "Url5xxCount"].map(ofApi)),
     chart("Functions at once", "Maximum", ofFunctions("ConcurrentExecutions")),
@@ -48,6 +55,8 @@ export function createDashboard({ functions, machines, storage }: Watched): void
       ["ConsumedWriteCapacityUnits", "WriteThrottleEvents", "ReadThrottleEvents", "TransactionConflict"].map(ofTable),
     ),
     chart("Overdue work", "Maximum", [METRICS.overdue, METRICS.late].map(own)),
+    chart("Runs in queues", "Maximum", ofQueues(METRICS.queued)),
+    chart("The longest wait in a queue", "Maximum", ofQueues(METRICS.waited)),
   ];
   new aws.cloudwatch.Dashboard("StepwellDashboard", {
     dashboardName: `${$app.name}-${$app.stage}-stepwell`,

@@ -14,6 +14,7 @@ const LAYERS = [
   "core/turns",
   "core/steps/prompt",
   "core/steps",
+  "core/flow",
   "core/reducer",
   "engine/net",
   "engine/host",

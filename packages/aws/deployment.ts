@@ -55,4 +55,11 @@ export const secretPaths = (root: string): Record<"adminKey" | "masterKey" | "va
   variables: `${root}/env`,
 });
 
-export const METRICS = { namespace: "Stepwell", dimension: "Table", overdue: "OverdueRuns", late: "Lateness" } as const;
+export const METRICS = {
+  namespace: "Stepwell",
+  dimension: "Table",
+  overdue: "OverdueRuns",
+  late: "Lateness",
+  queued: "QueueLength",
+  waited: "OldestWaiter",
+} as const;

@@ -13,7 +13,10 @@ export const STYLE_OF: Record<RunView["status"], Style> = {
 };
 
 export function stateOf({ status, stopReason, waits = [] }: RunView): string {
-  const why = stopReason ?? (waits.some(({ kind }) => kind === "queue") ? "waiting in a queue" : status);
+  const wait = waits.find(({ kind }) => kind === "queue" || kind === "provider");
+  const waiting =
+    wait && inertLine(wait.provider ? `waiting for ${wait.provider}` : `waiting in a ${wait.queue} queue`);
+  const why = stopReason ?? waiting ?? status;
   return why === status ? status : `${status} (${why})`;
 }
 

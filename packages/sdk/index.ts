@@ -5,6 +5,7 @@ export type { RunManifest as AgentRunManifest } from "../core/schema/request.ts"
 export type { Cursor as EventCursor } from "../core/values/cursor.ts";
 export { type Failure, StepwellError } from "../core/values/errors.ts";
 export type { Json, JsonObject } from "../core/values/json.ts";
+export type { QueueView as Queue } from "../engine/admission/queue-list.ts";
 export type { WrittenConfig as Config } from "../engine/host/config.ts";
 export type { TriggerSource } from "../engine/host/host.ts";
 export type { ModelProvider } from "../engine/host/model.ts";

@@ -1,4 +1,6 @@
+import { hostLimits } from "../e2e/limits.ts";
 import { redeployed } from "../e2e/redeployed.ts";
 import { startAwsBackend } from "./backend.ts";
 
 redeployed(() => startAwsBackend({ sweeping: false }));
+hostLimits(() => startAwsBackend({ sweeping: false }));

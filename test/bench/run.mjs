@@ -11,7 +11,8 @@ const { memory, startUp, storage } = await import("./footprint.mjs");
 const { aws } = await import("./aws.mjs");
 const { sessions } = await import("./sessions.mjs");
 const { waits } = await import("./waits.mjs");
-const SECTIONS = { speed, sessions, waits, storage, memory, start: startUp, aws };
+const { flow } = await import("./flow.mjs");
+const SECTIONS = { speed, sessions, waits, flow, storage, memory, start: startUp, aws };
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
 const unknown = wanted.find((name) => !Object.hasOwn(SECTIONS, name));

@@ -6,7 +6,7 @@ import { manifest as manifestSchema } from "../../packages/core/schema/manifest.
 import { parseDocument } from "../../packages/core/schema/parse.ts";
 import { runManifest } from "../../packages/core/schema/request.ts";
 import { matchesPattern } from "../../packages/core/values/paths.ts";
-import { configSchema } from "../../packages/engine/host/config.ts";
+import { writtenConfigSchema } from "../../packages/engine/host/config.ts";
 import { InProcessExecutionEngine } from "../../packages/sdk/index.ts";
 import { ROOT } from "../support/cli.ts";
 import { startWeb } from "../support/web.ts";
@@ -30,12 +30,13 @@ test.each(blocks.filter((block) => !manifests.includes(block)))(
   ({ value }) => {
     const asManifest = { schemaVersion: "1.0", steps: [], ...(Array.isArray(value) ? { steps: value } : value) };
     const isConfig = Object.keys(value).every(
-      (key) => key in configSchema.shape && key !== "messages" && (key !== "connections" || !Array.isArray(value[key])),
+      (key) =>
+        key in writtenConfigSchema.shape && key !== "messages" && (key !== "connections" || !Array.isArray(value[key])),
     );
     const [schema, document]: [any, unknown] = value.agent
       ? [runManifest, value]
       : isConfig
-        ? [configSchema, value]
+        ? [writtenConfigSchema, value]
         : [manifestSchema, asManifest];
     expect(parseDocument(schema, document, "DOCS_INVALID")).toEqual(document);
   },

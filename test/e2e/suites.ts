@@ -7,6 +7,7 @@ import { connections } from "./connections.ts";
 import { conversationCompaction, stepContext } from "./context.ts";
 import { doubts } from "./doubts.ts";
 import { events } from "./events.ts";
+import { flow } from "./flow.ts";
 import { budgets, contracts, outerLoop } from "./governance.ts";
 import { grants, leaks } from "./leaks.ts";
 import { mistakes } from "./mistakes.ts";
@@ -40,6 +41,7 @@ export const SUITES = {
   sleeps,
   signals,
   schedules,
+  flow,
   connections,
   routedTriggers,
   toolLoop,

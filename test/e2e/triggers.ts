@@ -51,7 +51,9 @@ export const triggers = suite("triggers", (t) => {
     );
     expect(await outputOf(answers[0]!)).toBe("echo(Label Crash)");
     expect(t.model.calls).toHaveLength(1);
-    const outcomes = (await log("issue")).flatMap((one: any) => (one.deliveryId === "same" ? one.outcome : []));
+    const outcomes = (await log("issue")).flatMap((one: any) =>
+      one.runId === answers[0]!.body.runId ? one.outcome : [],
+    );
     expect(outcomes.toSorted()).toEqual([...Array(19).fill("duplicate"), "started"]);
   });
 

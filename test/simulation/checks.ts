@@ -119,7 +119,12 @@ export async function checkBill(world: World, histories: History[], operator: Op
     assert.equal(run.usage.totalTokens, tokens, `bill: ${run.runId} shows the wrong number of tokens`);
   }
   const { chargedMicroUsd, balanceMicroUsd, reservedMicroUsd } = await usageOf(world.store.table, TENANT);
-  assert.equal(chargedMicroUsd, sum(rows.map((row) => row.chargedMicroUsd)), "bill: the total is not the ledger's");
+  const own = world.store.itemsOf("ledger").filter(({ pk }) => pk === `ledger#${TENANT}`);
+  assert.equal(
+    chargedMicroUsd,
+    sum(own.map(({ data }) => JSON.parse(data).chargedMicroUsd)),
+    "bill: the total is not the ledger's",
+  );
   if (!operator.creditMicroUsd) return;
   assert.equal(balanceMicroUsd, operator.creditMicroUsd - chargedMicroUsd, "credit: the balance is wrong");
   assert.equal(reservedMicroUsd, 0, "credit: some is still reserved");

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { hasSession } from "../../packages/core/record/waits.ts";
 import type { Event } from "../../packages/core/sessions/event-schema.ts";
 import { getFunctionCalls, getFunctionResponses } from "../../packages/core/sessions/events.ts";
 import { deltaOf, inScopes } from "../../packages/core/sessions/state.ts";
@@ -18,9 +19,11 @@ export type Sent = { sessionId: string; sender: string; runId: string };
 /** What must hold after every commit. */
 export function checkQueues({ store }: World): string | undefined {
   const turns = [...store.runs.values()].filter(({ turn, parent }) => turn && !parent);
-  const held = turns.flatMap(({ place }) => place?.queue ?? []);
+  const held = turns.flatMap(({ places = [] }) =>
+    places.map(({ queue }) => queue).filter((name) => name.startsWith("session/")),
+  );
   if (new Set(held).size < held.length) return "queue: two turns have one session";
-  const early = turns.find(({ place, tasks }) => !place && tasks.some(({ owner, lease }) => owner && lease));
+  const early = turns.find((turn) => !hasSession(turn) && turn.tasks.some(({ owner, lease }) => owner && lease));
   return early && `queue: ${early.runId} works without its session`;
 }
 
@@ -52,7 +55,7 @@ export async function checkSession(
     "session: a client's events are not all there, in order",
   );
   assert.deepEqual(
-    world.store.itemsOf("queue").filter(({ sk }) => sk !== "due"),
+    world.store.itemsOf("queue").filter(({ sk }) => sk !== "pace"),
     [],
     "queue: a place or an entry is left",
   );

@@ -4,6 +4,7 @@ import { deleteRun } from "../../packages/engine/runs/delete.ts";
 import * as checks from "./checks.ts";
 import { simulateConversation } from "./conversation.ts";
 import { FAULTS, type Fault, MILD_FAULTS, randomFaults } from "./faults.ts";
+import { simulateFlow } from "./flow.ts";
 import type { History } from "./history.ts";
 import { absorbedMishap, type Outcome, outcomeOf, treeOf, wasCutShort } from "./outcome.ts";
 import { CALLBACK_URL, USAGE } from "./outside.ts";
@@ -38,6 +39,7 @@ async function referenceFor(number: number): Promise<Reference> {
 export async function simulate(seed: number, show?: (world: World, request: object) => void): Promise<Report> {
   if (seed % 5 === 4) return simulateConversation(seed, show);
   if (seed % 10 === 3) return simulateSignals(seed, show);
+  if (seed % 10 === 7) return simulateFlow(seed, show);
   if (seed % 20 === 8) return simulateSchedule(seed, show);
   const reference = await referenceFor(Math.floor(seed / SEEDS_PER_WORKLOAD));
   const random = new Random("trial", seed);
@@ -46,7 +48,7 @@ export async function simulate(seed: number, show?: (world: World, request: obje
   const platform = random.pick(["lambda", "lambda", "laptop"] as const);
   const trial = new Trial(
     { seed, platform, sweeps, latencyMs: random.pick([3, 30]) },
-    expires ? { days: 1 } : undefined,
+    { retention: expires ? { days: 1 } : undefined },
   );
   const { world, operator, seen } = trial;
   const request: RunRequest = {

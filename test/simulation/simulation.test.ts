@@ -18,7 +18,13 @@ test(`${SEEDS} seeds keep every promise, and between them meet every fault`, { t
   expect(reports.filter(({ compared }) => compared).length).toBeGreaterThan(SEEDS * 0.5);
 });
 
-test.each([1001, 1004])("the seed %i gives the same history whatever ran before it", async (seed) => {
+test("40 seeds of flow control keep every promise", { timeout: 60_000 }, async () => {
+  const reports: Report[] = [];
+  for (let seed = 7; seed < 400; seed += 10) reports.push(await simulate(seed));
+  expect(reports.filter(({ struck }) => struck.length).length).toBeGreaterThan(20);
+});
+
+test.each([1001, 1004, 1007])("the seed %i gives the same history whatever ran before it", async (seed) => {
   const first = await simulate(seed);
   await simulate(2002);
   expect(await simulate(seed)).toEqual(first);

@@ -17,8 +17,8 @@ export class Trial {
   readonly operator: Operator;
   readonly #problems: string[] = [];
 
-  constructor(options: Omit<WorldOptions, "outside">, retention?: Config["retention"]) {
-    const config: Config = { code: { languages: ["javascript"] }, pricing: { stepMicroUsd: STEP_PRICE }, retention };
+  constructor(options: Omit<WorldOptions, "outside">, more?: Config) {
+    const config: Config = { code: { languages: ["javascript"] }, pricing: { stepMicroUsd: STEP_PRICE }, ...more };
     this.world = new World({ ...options, outside: outsideOf(() => this.world, config, this.seen) });
     this.operator = new Operator(this.world, this.seen);
     this.world.store.observers.push((item, replaced) => this.note(checks.problemWith(item, replaced)));

@@ -61,7 +61,7 @@ export async function checkDeployment(
   const parts: Record<string, () => Promise<unknown>> = {
     "The API function": () => engine.api.request("GET", "/healthz"),
     "The table": () => engine.api.request("GET", "/v1/runs", { query: { limit: 1 } }),
-    "The Standard state machine, with the step function": () => runEcho(engine, "Hello", STANDARD_TIMEOUT_MS),
+    "The Standard state machine with the step function": () => runEcho(engine, "Hello", STANDARD_TIMEOUT_MS),
     "The Express state machine": () => runEcho(engine, "Hello"),
     "The bucket": () => runEcho(engine, LARGE),
   };

@@ -1,7 +1,7 @@
 import { secretPaths } from "../../aws/deployment.ts";
 import { readKey } from "../../aws/secrets.ts";
 import { forEachStep } from "../../core/schema/check.ts";
-import { invalid, messageOf } from "../../core/values/errors.ts";
+import { invalid, messageOf, StepwellError } from "../../core/values/errors.ts";
 import type { Host } from "../../engine/host/host.ts";
 import { resolveModel } from "../../engine/models/resolve.ts";
 import { PROVIDER_VARIABLES } from "../../engine/models/wire/quirks.ts";
@@ -22,7 +22,7 @@ import { findSst, readOutputs, runSst } from "./sst.ts";
 import type { Stage, StageFlags } from "./stage.ts";
 import { describeStage, openStage } from "./stage.ts";
 import type { SecretPlan } from "./store-secrets.ts";
-import { planSecrets, storeSecrets } from "./store-secrets.ts";
+import { ADMIN_KEY, planSecrets, storeSecrets } from "./store-secrets.ts";
 
 export interface DeployFlags extends StageFlags {
   secret?: string[];
@@ -46,7 +46,15 @@ export async function planDeploy(cwd: string, stage: Stage, { config, secret = [
   const { host, origin } = await loadProject({ cwd, config, stage: stage.name, deploys: true });
   const issues = [...checkHost(host), ...hostProblems(host)];
   if (issues.length) throw locate(invalid("CONFIG_INVALID", issues), origin);
-  const plan = await planSecrets(stage.ssm, stage.root, stage.env, {
+  const { shell, variables } = stage;
+  const unclear = secret.find((name) => shell[name] && name in variables && shell[name] !== variables[name]);
+  if (unclear) {
+    const message = `${unclear} has one value in the environment and another in .env.${stage.name}. Put the new one in that file.`;
+    throw new StepwellError("invalid", "SECRET_INVALID", message);
+  }
+  // The admin key in .env is a laptop's, and must not open a public URL.
+  const isMeant = ADMIN_KEY in shell || ADMIN_KEY in variables || secret.includes(ADMIN_KEY);
+  const plan = await planSecrets(stage.ssm, stage.root, isMeant ? stage.env : { ...stage.env, [ADMIN_KEY]: "" }, {
     required: [...secretNames(host.config), ...secret],
     optional: PROVIDER_VARIABLES,
     replaceable: [...Object.keys(stage.variables), ...secret],
@@ -56,8 +64,15 @@ export async function planDeploy(cwd: string, stage: Stage, { config, secret = [
 }
 
 /** By name, and never by value. */
-export function describeSecrets(io: Io, { name, variables }: Stage, plan: SecretPlan, isDone: boolean): void {
-  const { added, replaced, differing } = plan;
+export function describeSecrets(
+  io: Io,
+  { name, variables, shell, env }: Stage,
+  plan: SecretPlan,
+  isDone: boolean,
+  named: string[] = [],
+): void {
+  const { added, replaced, differing, leftOut } = plan;
+  const fromFile = [...added, ...replaced].filter((one) => !(one in shell) && !(one in variables));
   const unused = Object.keys(variables).filter((one) => !(one in plan.variables) && !/^(AWS|SST|STEPWELL)_/.test(one));
   const lines: [string[], string, Style?][] = [
     [added, isDone ? "Secrets added" : "Secrets to add"],
@@ -67,6 +82,13 @@ export function describeSecrets(io: Io, { name, variables }: Stage, plan: Secret
       `These differ here from what is stored, which is kept. To change one, put it in .env.${name} or name it with --secret`,
       "yellow",
     ],
+    [
+      leftOut,
+      `These are set here and are not stored. To add one, put it in .env.${name} or name it with --secret`,
+      "yellow",
+    ],
+    [fromFile, "These come from .env, so mind that they are not for development", "yellow"],
+    [named.filter((one) => !env[one]?.trim()), "These have no value here, and stay as they are stored", "yellow"],
     [
       unused,
       `These are in .env.${name} and are not deployed. If your module reads one, name it once with --secret`,
@@ -100,6 +122,7 @@ export async function deploy(io: Io, flags: DeployFlags): Promise<void> {
   const sst = findSst(cwd);
   const plan = await planDeploy(cwd, stage, flags);
   note(io, `${flags.dryRun ? "Trying out a deploy of" : "Deploying"} ${describeStage(stage)}.`);
+  if (plan.isFirst) note(io, "The stage is new in this account and region, so all of it is created.", "yellow");
   const { findings = [], concurrency } = flags.check ? await checkAccount(stage.who) : {};
   report(io, findings, "invalid");
   const env = {
@@ -109,15 +132,17 @@ export async function deploy(io: Io, flags: DeployFlags): Promise<void> {
   };
 
   if (flags.dryRun) {
-    describeSecrets(io, stage, plan, false);
-    if (plan.isFirst) note(io, "The stage is new, so all of it would be created.");
-    else await runSst(sst, cwd, "diff", stage.name, env);
+    describeSecrets(io, stage, plan, false, flags.secret);
+    if (!plan.isFirst) await runSst(sst, cwd, "diff", stage.name, env);
     return note(io, "Nothing was changed.");
   }
 
   env.STEPWELL_SECRETS_REVISION = await storeSecrets(stage.ssm, plan);
-  describeSecrets(io, stage, plan, true);
-  await runSst(sst, cwd, "deploy", stage.name, env);
+  describeSecrets(io, stage, plan, true, flags.secret);
+  await runSst(sst, cwd, "deploy", stage.name, env).catch((error: unknown) => {
+    if (plan.replaced.length) note(io, "The changed secrets stay stored, and new instances will read them.", "yellow");
+    throw error;
+  });
   const outputs = await readOutputs(cwd);
   if (outputs.url) io.stdout.write(`${outputs.url}\n`);
   else note(io, "sst.config.ts gave no `url`. Return what stepwell() gives from run() to have it printed and checked.");

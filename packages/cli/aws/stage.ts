@@ -26,6 +26,8 @@ export interface Stage {
   root: string;
   /** What `.env.STAGE` sets. */
   variables: Env;
+  /** The environment before any file was read. */
+  shell: Env;
   /** What SST is to be run with. */
   env: Env;
 }
@@ -46,6 +48,7 @@ function checkNames(stage: string, app = "a"): void {
 
 export async function openStage(cwd: string, { config, stage: name = PRODUCTION }: StageFlags): Promise<Stage> {
   checkNames(name);
+  const shell = { ...process.env };
   // SST reads the files beside its own config, and reads them last.
   const variables = { ...loadEnv(findConfig({ cwd, config }).root, name), ...loadEnv(cwd, name) };
   const app = await readApp(cwd, name);
@@ -58,7 +61,7 @@ export async function openStage(cwd: string, { config, stage: name = PRODUCTION 
     ...variablesFor(who),
     ...(config && { STEPWELL_DEPLOY_CONFIG: path.resolve(cwd, config) }),
   };
-  return { name, app, who, ssm, root: secretsRoot(app.name, name), variables, env };
+  return { name, app, who, ssm, root: secretsRoot(app.name, name), variables, shell, env };
 }
 
 export const describeStage = ({ app, name, who }: Stage): string =>

@@ -29,10 +29,12 @@ export interface SecretPlan {
   replaced: string[];
   /** Those that have another value here, and stay as they are stored. */
   differing: string[];
+  /** Those that are set here, and are not stored. */
+  leftOut: string[];
   revision: string;
 }
 
-const ADMIN_KEY = "STEPWELL_ADMIN_KEY";
+export const ADMIN_KEY = "STEPWELL_ADMIN_KEY";
 const MAX_PARAMETER_BYTES = 8192;
 const MIN_ADMIN_KEY_LENGTH = 24;
 
@@ -77,7 +79,11 @@ export async function planSecrets(
   env: Env,
   { required, optional, replaceable }: Wanted,
 ): Promise<SecretPlan> {
-  const unfit = required.find((name) => !/^[\w.-]+$/.test(name) || RESERVED.test(name));
+  if (required.some((name) => name.includes("=")))
+    throw refuse("SECRET_INVALID", "--secret takes a name alone. Put the value in that variable.");
+  const reserved = required.find((name) => RESERVED.test(name));
+  if (reserved) throw refuse("SECRET_INVALID", `Lambda sets ${reserved} itself. Choose another name for the secret.`);
+  const unfit = required.find((name) => !/^[\w.-]+$/.test(name));
   if (unfit !== undefined)
     throw refuse(
       "SECRET_INVALID",
@@ -86,15 +92,21 @@ export async function planSecrets(
   const stored = await readAll(ssm, root);
   const isFirst = !(await findParameter(ssm, secretPaths(root).masterKey));
   const variables = Object.fromEntries([...stored].map(([name, { value }]) => [name, value]));
-  const plan = { added: [] as string[], replaced: [] as string[], differing: [] as string[] };
+  const plan = { added: [] as string[], replaced: [] as string[], differing: [] as string[], leftOut: [] as string[] };
+  // A gateway's key must not go to the provider's own address.
+  const needsOtherUrl = (name: string): boolean => {
+    const url = name.replace(/_API_KEY$/, "_BASE_URL");
+    return optional.includes(url) && !replaceable.includes(url) && !!env[url] && env[url] !== variables[url];
+  };
 
   for (const name of new Set([...required, ...optional, ...stored.keys(), ADMIN_KEY])) {
     const value = name === ADMIN_KEY ? env[name]?.trim() : env[name];
     if (!value?.trim() || value === variables[name]) continue;
     // A new key harms nothing that runs. A laptop's base URL would send a live stage's calls elsewhere.
-    const mayAdd = !stored.has(name) && (isFirst || required.includes(name) || name.endsWith("_KEY"));
+    const mayAdd =
+      !stored.has(name) && (isFirst || required.includes(name) || (name.endsWith("_KEY") && !needsOtherUrl(name)));
     if (!mayAdd && !replaceable.includes(name)) {
-      plan.differing.push(name);
+      plan[stored.has(name) ? "differing" : "leftOut"].push(name);
       continue;
     }
     checkValue(name, value);
@@ -106,7 +118,7 @@ export async function planSecrets(
   if (missing.length)
     throw refuse(
       "SECRET_MISSING",
-      `Neither set here nor stored in AWS: ${missing.join(", ")}. Set each in the environment or in .env.STAGE.`,
+      `Neither set here nor stored in AWS: ${missing.join(", ")}. Set each in the environment or in .env.${root.split("/").at(-1)}.`,
     );
   return { root, isFirst, variables, ...plan, revision: revisionOf(stored, [...plan.added, ...plan.replaced]) };
 }

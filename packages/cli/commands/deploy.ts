@@ -1,5 +1,8 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
+import { secretPaths } from "../../aws/deployment.ts";
+import { findParameter } from "../../aws/secrets.ts";
+import { StepwellError } from "../../core/values/errors.ts";
 import { PRODUCTION } from "../../local/project/stages.ts";
 import { checkAccount } from "../aws/account.ts";
 import { checkDeployment } from "../aws/check-deployment.ts";
@@ -18,6 +21,10 @@ export { deploy } from "../aws/deploy.ts";
 
 export async function remove(io: Io, flags: StageFlags): Promise<void> {
   const stage = await openStage(io.cwd, flags);
+  if (!(await findParameter(stage.ssm, secretPaths(stage.root).masterKey))) {
+    const message = `${describeStage(stage)} is not deployed. Check the stage's name, the profile and the region.`;
+    throw new StepwellError("not_found", "STAGE_NOT_FOUND", message);
+  }
   note(io, `Removing ${describeStage(stage)}.`);
   await runSst(findSst(io.cwd), io.cwd, "remove", stage.name, stage.env);
   // What is encrypted in a table that stays needs the master key.

@@ -4,7 +4,43 @@ import type { CommandSpec } from "./spec.ts";
 
 const accounts = () => import("../commands/accounts.ts");
 
+const flow = () => import("../commands/flow.ts");
+
+const orNone = (text: string): number | "none" => (text === "none" ? text : amount(text));
+
 export const accountCommands = (): CommandSpec[] => [
+  {
+    usage: "queues",
+    summary: "Show the queues in which runs wait, with their lengths and oldest runs",
+    options: [new Option("--all", "of every tenant"), ...targetFlags()],
+    examples: ["queues --all"],
+    load: async () => (await flow()).listQueues,
+  },
+  {
+    usage: "provider-keys",
+    summary: "List, set and delete a tenant's own keys for model providers",
+    examples: ["provider-keys set openai --tenant acme < key.txt"],
+    subcommands: [
+      {
+        usage: "list",
+        summary: "List them",
+        options: targetFlags(),
+        load: async () => (await flow()).listProviderKeys,
+      },
+      {
+        usage: "set <provider>",
+        summary: "Store the key that is on stdin",
+        options: targetFlags(),
+        load: async () => (await flow()).setProviderKey,
+      },
+      {
+        usage: "delete <provider>",
+        summary: "Go back to the host's key",
+        options: targetFlags(),
+        load: async () => (await flow()).deleteProviderKey,
+      },
+    ],
+  },
   {
     usage: "usage",
     summary: "Show steps, tokens, charges and the balance",
@@ -43,7 +79,7 @@ export const accountCommands = (): CommandSpec[] => [
   },
   {
     usage: "tenants",
-    summary: "List and create tenants, grant them tools, and add credit",
+    summary: "List and create tenants, grant them tools, limit them, and add credit",
     examples: [
       "tenants create acme --credit 5",
       "tenants grant acme lookup 'shop__*'",
@@ -79,6 +115,16 @@ export const accountCommands = (): CommandSpec[] => [
         summary: "Take grants back",
         options: targetFlags(),
         load: async () => (await accounts()).revoke,
+      },
+      {
+        usage: "limit <id>",
+        summary: "Change a tenant's limits; with no flag, show them",
+        options: [
+          new Option("--concurrent-runs <n>", "runs at work at once, or none").argParser(orNone),
+          new Option("--monthly-model-cost-usd <dollars>", "model cost in a month, or none").argParser(orNone),
+          ...targetFlags(),
+        ],
+        load: async () => (await flow()).limitTenant,
       },
       {
         usage: "credit <id> <dollars>",

@@ -55,10 +55,19 @@ export function whyStopped(run: RunView): string | undefined {
     case "credit_exhausted":
       return "The tenant's credit is spent. The run goes on by itself when credit is added.";
     default:
-      return run.waits.some(({ kind }) => kind === "queue")
-        ? `It is waiting for the ${run.metadata?.sessionId ? "turns ahead of it in its session" : "runs ahead of it"}.`
-        : run.error?.message;
+      return run.waits.map(describeTurn).find(Boolean) ?? run.error?.message;
   }
+}
+
+function describeTurn({ kind, queue, provider, reason }: RunView["waits"][number]): string | undefined {
+  if (kind === "provider")
+    return reason === "outage"
+      ? `${provider} is not answering. The call is tried again.`
+      : `It is waiting its turn within the limits of ${provider}.`;
+  if (queue === "debounce") return "It starts unless a later run with its key comes first.";
+  return (
+    queue && `It is waiting for the ${queue === "session" ? "turns ahead of it in its session" : "runs ahead of it"}.`
+  );
 }
 
 const VERBS: Partial<Record<Span["kind"], string>> = {

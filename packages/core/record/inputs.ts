@@ -17,6 +17,7 @@ import type {
   Status,
   StopReason,
   Tally,
+  Trouble,
 } from "./run.ts";
 import type { Look } from "./signals.ts";
 import type { TurnChanges, TurnHook } from "./turn.ts";
@@ -70,6 +71,8 @@ export type Reply = Extras & {
   finishReason: string;
   usage: Usage;
   usageEstimated?: boolean;
+  /** The call was made with the tenant's own key. */
+  ownKey?: boolean;
   model: string;
   proposals?: Proposal[];
   /** With a schema: the parsed answer, or why the text does not fit. */
@@ -91,7 +94,9 @@ export type TurnStart = { message?: Content; sets?: JsonObject; answer?: string 
 
 export type Outcome =
   /** The task did not do its job. It costs nothing, and is tried again if the error and the policy allow. */
-  | { type: "failed"; error: Failure; retryAfterMs?: number }
+  | { type: "failed"; error: Failure; retryAfterMs?: number; trouble?: Trouble["kind"] | "refused" }
+  /** A model call needs a place with this provider first. */
+  | { type: "held"; provider: string; tokens: number }
   /** An irreversible call was made, and nothing says what came of it. `cause` is a sentence. */
   | { type: "unknown"; cause: string; idempotencyKey?: string }
   /** `rest` holds the batches of deltas that are not known to be committed, and is missing when streaming is off. */
@@ -151,6 +156,7 @@ export type Start = {
   /** A child begins with what is left of its parent's time. */
   deadline?: number;
   stepMicroUsd: number;
+  modelMultiplier?: number;
   prepaid: boolean;
   parent?: Pick<Parent, "runId" | "uid" | "child" | "depth" | "root" | "width" | "spent">;
   lineage?: Run["lineage"];
@@ -171,7 +177,8 @@ export type Input =
   | ({ type: "decide"; wait: number } & Omit<Decision, "respondedAt" | "expired">)
   /** A signal's sender has looked on the run's behalf. */
   | { type: "looked"; looks: Look[] }
-  | { type: "cancel" }
+  /** `error` says which run it gives way to. */
+  | { type: "cancel"; error?: Failure }
   /** The run cannot be moved on, and trying again would not help. */
   | { type: "fault"; error: Failure }
   /** `attempt` is the one that the caller saw. `hash` stands for what it asks, and `key` for its Idempotency-Key. */
@@ -182,7 +189,7 @@ export type Input =
   | { type: "direct"; order: Order }
   /** Fires due timers. `gone` are the tokens of leases whose holders are known to be dead. */
   | { type: "tick"; gone?: string[] }
-  /** There may be credit now, or a place in its queue. */
-  | { type: "wake" }
+  /** There may be a place in this queue now, or else credit. */
+  | { type: "wake"; queue?: string }
   /** With `version`, only a run that has not changed since. */
   | { type: "delete"; version?: number };

@@ -105,6 +105,20 @@ export type Chore =
 
 export type Lease = { token: string; until: number; driver: string; host?: string };
 
+/** A provider's rate limit or outage is waited out from `since` to `until`. */
+export type Trouble = { kind: "limit" | "outage"; since: number; until: number };
+
+/** A run's leave to go on from a queue. It has no number if the queue limits only a rate. */
+export type Place = {
+  queue: string;
+  number?: number;
+  /** For one model call: its task, and how many attempts that had made before. */
+  task?: number;
+  attempts?: number;
+  /** The tokens that the call was taken to need, and where they were counted. */
+  counted?: { window: number; at: number; tokens: number };
+};
+
 export type Task<Job extends Work | Chore = Work | Chore> = {
   id: number;
   job: Job;
@@ -121,6 +135,14 @@ export type Task<Job extends Work | Chore = Work | Chore> = {
   /** How often an operator has let it run again after that. */
   repeats?: number;
   notBefore?: number;
+  /** A model call's wait for its provider to recover, and how many attempts have ended in such trouble. */
+  trouble?: Trouble;
+  waitedOut?: number;
+  /** A model call lacks a place that it needs. */
+  held?: boolean;
+  /** Its next attempt only finds out what `call` is to hold: where the request goes, and about how large it is. */
+  measures?: boolean;
+  call?: { provider: string; tokens: number };
   lease?: Lease;
   /** How many batches of deltas this attempt has committed. */
   batches?: number;
@@ -211,6 +233,7 @@ export type Parent = {
 
 export type Bill = {
   stepMicroUsd: number;
+  modelMultiplier?: number;
   /** This run's own use that the ledger has not seen yet. */
   unposted: Meter;
   /** Prepaid runs only: the steps reserved from the balance, unposted ones included. */
@@ -288,7 +311,8 @@ export type Run = {
   unlisting?: Listener[];
   /** The log is the outbox: callbacks are owed while `sent` is behind `owed`. Of `total`, `done` are not. */
   callback?: { sent: Cursor; owed: Cursor; failures: number; total: number; done: number };
-  /** The place that it holds in a queue. */
-  place?: { queue: string; number: number };
+  /** What it must still pass before its first step. */
+  gate?: "debounce" | "places";
+  places?: Place[];
   turn?: TurnState;
 };

@@ -5,7 +5,7 @@ import { LIMITS } from "../values/limits.ts";
 import { inPlace } from "../values/slots.ts";
 import type { Change } from "./change.ts";
 import type { Allowance, Chore, Owner, Run, Task, Work } from "./run.ts";
-import { queueWaitOf } from "./waits.ts";
+import { isAtGate, isQueued } from "./waits.ts";
 
 /** A task that gave up, or whose effect may or may not have happened. */
 export type Unfinished = { failure: Failure; unknown?: boolean };
@@ -79,14 +79,18 @@ export function fundedWork(run: Run): Task[] {
   return wantedWork(run).slice(0, paidFor);
 }
 
-/**
- * The tasks that a driver may claim, now or at their `notBefore`. Work comes first. It waits for the run's place, and
- * for a turn's hooks, so that every task sees the events and the state that earlier ones left.
- */
-export function openTasks(run: Run): Task[] {
-  const heldBack = queueWaitOf(run) || run.tasks.some(({ job }) => job.kind === "hooks");
-  return [...(heldBack ? [] : fundedWork(run)), ...run.tasks.filter((task) => !isWork(task) && !task.lease)];
-}
+/** Work waits for the run's places, and for a turn's hooks, so that every task sees what earlier ones left. */
+export const isHeldBack = (run: Run): boolean => isQueued(run) || run.tasks.some(({ job }) => job.kind === "hooks");
+
+/** A sub-run is work too, so it is not started before its parent has its place. */
+const startsEarly = (run: Run, { job }: Task): boolean =>
+  job.kind === "direct" && isAtGate(run) && run.children.some(({ id, delivered }) => id === job.child && !delivered);
+
+/** The tasks that a driver may claim, now or at their `notBefore`. Work comes first. */
+export const openTasks = (run: Run): Task[] => [
+  ...(isHeldBack(run) ? [] : fundedWork(run).filter(({ held }) => !held)),
+  ...run.tasks.filter((task) => !isWork(task) && !task.lease && !startsEarly(run, task)),
+];
 
 export function allowanceOf(budget: Budget | undefined): Allowance | undefined {
   const { maxTokens, maxTotalTokens = maxTokens, maxCostUsd } = budget ?? {};

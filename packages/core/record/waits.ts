@@ -1,3 +1,5 @@
+import type { QueueKind } from "../schema/flow.ts";
+import { kindOfQueue } from "../schema/flow.ts";
 import type { Json } from "../values/json.ts";
 import type { Slot } from "../values/slots.ts";
 import type { Decision, Owner, Run } from "./run.ts";
@@ -34,8 +36,11 @@ export type SignalWait = StepWait<Received> & {
   overdue?: boolean;
 };
 
-/** The whole run waits for a place. `number` is that of its entry among the queue's waiters. */
-export type QueueWait = { kind: "queue"; queue: string; number: number; owner?: undefined; deadline?: undefined };
+/** Where a run stands among a queue's waiters. A lower rank goes first. */
+export type Entry = { rank: number; number: number };
+
+/** A run has at most one in each queue. At its deadline it looks at the queue again. A debounce has no entry. */
+export type QueueWait = { kind: "queue"; queue: string; entry?: Entry; deadline?: number; owner?: undefined };
 
 const isClosed = (wait: Wait): boolean =>
   ("decision" in wait && !!wait.decision) || ("result" in wait && !!wait.result);
@@ -50,7 +55,24 @@ export const openSignalWaits = (run: Run): SignalWait[] => openWaits(run).filter
 
 export const needsLook = ({ asked, answered }: SignalWait): boolean => answered < asked;
 
-export const queueWaitOf = (run: Run): QueueWait | undefined => run.waits.find((wait) => wait.kind === "queue");
+export const waitIn = (run: Run, name: string): QueueWait | undefined =>
+  run.waits.find((wait): wait is QueueWait => wait.kind === "queue" && wait.queue === name);
+
+const isInQueue = (wait: Wait, ...kinds: QueueKind[]): wait is QueueWait =>
+  wait.kind === "queue" && kinds.includes(kindOfQueue(wait.queue));
+
+/** It holds up some model calls, and the rest of the run goes on. */
+export const isForCalls = (wait: Wait): wait is QueueWait => isInQueue(wait, "provider", "recovery");
+
+/** The whole run waits. */
+export const isQueued = ({ waits }: Run): boolean => waits.some((wait) => wait.kind === "queue" && !isForCalls(wait));
+
+/** Not even a step that needs no worker may begin. */
+export const isAtGate = (run: Run): boolean =>
+  run.gate !== undefined || run.waits.some((wait) => isInQueue(wait, "schedule", "concurrency"));
+
+export const hasSession = ({ places = [] }: Run): boolean =>
+  places.some(({ queue }) => kindOfQueue(queue) === "session");
 
 export function dropWait(run: Run, wait: Wait): void {
   run.waits = run.waits.filter((other) => other !== wait);

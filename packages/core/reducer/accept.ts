@@ -46,7 +46,7 @@ export function accept(change: Change, input: Input): StepwellError | undefined 
       acceptLooks(change, input.looks);
       break;
     case "cancel":
-      cancel(change);
+      cancel(change, input.error);
       break;
     case "fault":
       change.faulted = isActive(run.status);

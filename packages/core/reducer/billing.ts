@@ -3,7 +3,7 @@ import type { Input } from "../record/inputs.ts";
 import type { Run } from "../record/run.ts";
 import { leasedWork, wantedWork } from "../record/tasks.ts";
 import type { Node } from "../schema/program.ts";
-import { emptyMeter, type Meter } from "../values/usage.ts";
+import { chargeFor, emptyMeter, hostsCost, type Meter } from "../values/usage.ts";
 import type { Halt, Reducing } from "./reducing.ts";
 
 /**
@@ -40,12 +40,13 @@ const placeInLine = ({ now, run }: Change): string => `~${String(now).padStart(1
 
 /** A nudge may stand for a wake-up that found the account busy. */
 const wakes = (input: Input, { tasks }: Run): boolean =>
-  input.type === "wake" ||
+  (input.type === "wake" && !input.queue) ||
   input.type === "resume" ||
   (input.type === "settle" && tasks.some(({ job, lease }) => job.kind === "nudge" && lease?.token === input.token));
 
 /**
- * Posts when the run has no work of its own left, and when a prepaid run needs more than it holds.
+ * Posts when the run has no work of its own left, when a prepaid run needs more than it holds, and after a model call
+ * whose cost counts against credit or a monthly limit.
  * A starved run asks again only when it is woken, or has just used its last step.
  */
 export function postToLedger(change: Change, { before, input, funds, alongside }: Reducing): Halt | undefined {
@@ -57,17 +58,22 @@ export function postToLedger(change: Change, { before, input, funds, alongside }
   const left = (held ?? 0) - unposted.steps;
   const asks = held !== undefined && pending > left && (!starved || woken || (left === 0 && unposted.steps > 0));
   const closes = pending === 0 && (unposted.steps > 0 || (held ?? 0) > 0 || starved !== undefined);
-  if (!asks && !closes) return undefined;
+  const { modelChargeMicroUsd = 0 } = unposted;
+  const isCounted = held !== undefined && modelChargeMicroUsd > 0;
+  const tells = isCounted || (change.plan.settings.terms?.limitsCost && hostsCost(unposted) > 0);
+  if (!asks && !closes && !tells) return undefined;
   if (funds === "busy") {
     change.unfinished = true;
     return undefined;
   }
 
-  const posting: Posting = { used: unposted, chargedMicroUsd: unposted.steps * stepMicroUsd };
+  const posting: Posting = { used: unposted, chargedMicroUsd: chargeFor(unposted, stepMicroUsd) };
   if (held !== undefined) {
     if (!funds) return { type: "needs funds" };
-    const affordable = Math.floor(funds.freeMicroUsd / stepMicroUsd);
-    bill.held = closes ? 0 : left + Math.min(affordable, Math.max(pending - left, sliceOf(change, affordable)));
+    // A model's cost is known only afterwards, so it can take the account below zero. Reserved steps are then given back.
+    const affordable = Math.floor((funds.freeMicroUsd - modelChargeMicroUsd) / Math.max(1, stepMicroUsd));
+    const wanted = pending > left ? Math.max(pending - left, sliceOf(change, affordable)) : 0;
+    bill.held = closes ? 0 : Math.max(leasedWork(run).length, left + Math.min(affordable, wanted));
     bill.starved = pending > bill.held ? (starved ?? placeInLine(change)) : undefined;
     posting.heldMicroUsd = (bill.held - held) * stepMicroUsd;
     if (starved !== bill.starved) posting.waiter = { place: starved ?? bill.starved ?? "", joins: !starved };

@@ -5,7 +5,7 @@ import type { Task } from "../record/run.ts";
 import { isWork, openTasks, type WorkTask } from "../record/tasks.ts";
 import { failure } from "../values/errors.ts";
 import { isReadyForHolder } from "./live.ts";
-import { giveUp } from "./settle.ts";
+import { giveUp } from "./retries.ts";
 import { announceAttempt, announceRetry } from "./task-events.ts";
 
 /** How long a lease outlasts its task's time-out: room for a cold start and for the commit. */
@@ -26,7 +26,7 @@ export function claim(change: Change, by: Claimant, accepts: (task: Task) => boo
   task.lease = { token: by.token, until: leaseEnd(task, now), driver: by.driver, host: by.host };
   delete task.notBefore;
   delete task.batches;
-  if (isWork(task)) announceAttempt(change, task);
+  if (isWork(task) && !task.measures) announceAttempt(change, task);
 }
 
 /** The holder is dead, late or disowned. From here on its token settles nothing. */

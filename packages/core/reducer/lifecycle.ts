@@ -16,10 +16,11 @@ import {
 import { failed } from "../record/step.ts";
 import { finishTask, isWork, type Unfinished, type WorkTask } from "../record/tasks.ts";
 import { limitProblem } from "../record/tree-limits.ts";
-import { openSignalWaits, queueWaitOf } from "../record/waits.ts";
+import { isAtGate, openSignalWaits } from "../record/waits.ts";
 import { abandonBlock, outputProblem, pollBlock } from "../steps/block.ts";
 import { abandonCompaction, pollCompaction } from "../steps/compact.ts";
 import { maskResult } from "../steps/prompt/calls.ts";
+import type { Failure } from "../values/errors.ts";
 import { failure } from "../values/errors.ts";
 import type { Slot } from "../values/slots.ts";
 import { withdrawLease } from "./leases.ts";
@@ -37,10 +38,10 @@ export function stop(change: Change, why: Stop, want: "halt" | "interrupt" = "ha
   }
 }
 
-export function cancel(change: Change): void {
+export function cancel(change: Change, error?: Failure): void {
   const { status, stop: earlier } = change.run;
   const isOver = status === "failed" || (earlier && isFinal(STATUS_OF[earlier.reason]));
-  if (!isOver) stop(change, { reason: "cancelled" });
+  if (!isOver) stop(change, { reason: "cancelled", error });
 }
 
 /** Fails the run and its children without waiting for their workers. */
@@ -57,7 +58,7 @@ function finalOutput({ run: { flagged }, values }: Change, last: Slot | undefine
 /** Runs the manifest on until it needs I/O again. */
 export function advance(change: Change): void {
   const { run, plan, now } = change;
-  if (run.stop || (!run.turn && queueWaitOf(run))) return;
+  if (run.stop || isAtGate(run)) return;
   const prepared = run.turn && run.turn.stage !== "open" ? undefined : pollCompaction(change);
   const progress =
     prepared && "done" in prepared
@@ -79,7 +80,7 @@ export function advance(change: Change): void {
 }
 
 const retry = (task: Task): Task =>
-  Object.assign(task, { result: undefined, attempts: 0, lost: undefined, postponed: undefined });
+  Object.assign(task, { result: undefined, attempts: 0, lost: undefined, postponed: undefined, waitedOut: undefined });
 
 function applyResolution({ values }: Change, task: WorkTask, resolution: Resolution): void {
   const { job } = task;

@@ -1,26 +1,32 @@
-import { stopReasonOf } from "../record/stopping.ts";
-import { queueWaitOf } from "../record/waits.ts";
-import type { Plan } from "../schema/program.ts";
-import { turnOf } from "../sessions/turn.ts";
-import type { Queue } from "./queue.ts";
-import { enterQueue, leaveQueue } from "./queue.ts";
+import { moveCalls } from "../flow/calls.ts";
+import { movePlaces, passGates } from "../flow/starting.ts";
+import { StepwellError } from "../values/errors.ts";
+import { stop } from "./lifecycle.ts";
 import type { Pass } from "./reducing.ts";
 
-/* A run whose settings name a queue takes no step until it has a place there, and keeps that until it ends. */
+/* The passes in which a run takes and leaves its places. The rules are in core/flow. */
 
-/** The queue that a run needs a place in, if any. A turn's is its session. */
-export const queueOf = (plan: Plan): Queue | undefined =>
-  plan.settings.session ? { name: turnOf(plan).home, places: 1 } : plan.settings.queue;
+const DEFAULT_QUEUE_LENGTH = 100_000;
 
-export const takePlace: Pass = ({ run, plan }, { input, queue, alongside }) => {
-  const wanted = plan.settings.queue;
-  if (!wanted || run.stop || run.place || (queueWaitOf(run) && input.type !== "wake")) return undefined;
-  if (!queue) return { type: "needs queue", name: wanted.name };
-  alongside.queueMove = enterQueue(run, wanted, queue);
-  return undefined;
+export const takePlaces: Pass = (change, { queues }) => {
+  const error = passGates(change, queues);
+  if (error) stop(change, { reason: "cancelled", error });
 };
 
-export const leavePlace: Pass = (change, { alongside }) => {
-  const { run } = change;
-  if (!run.turn && run.stop && stopReasonOf(change)) alongside.queueMove = leaveQueue(run, alongside.queueMove);
+export const holdWork: Pass = (change, { queues, config = {}, input, sharedIsBusy }) => {
+  movePlaces(change, queues);
+  moveCalls(change, queues, config, sharedIsBusy === true && input.type === "settle");
+};
+
+/** Only a new run is refused. One that has been accepted joins a queue of any length. */
+export const refuseIfFull: Pass = (_, { before, queues, config }) => {
+  const limit = config?.limits?.queueLength ?? DEFAULT_QUEUE_LENGTH;
+  for (const { joins } of before.version === 0 ? queues.moves.values() : []) {
+    if (!joins || queues.stateOf(joins.queue).length < limit) continue;
+    const kind = joins.queue.name.split("/")[0];
+    const message = `The run's ${kind} queue has ${limit} of the tenant's runs waiting. Submit it later, or raise limits.queueLength.`;
+    const error = new StepwellError("rate_limited", "QUEUE_FULL", message, { retryAfterSeconds: 5 });
+    return { type: "rejected", error };
+  }
+  return undefined;
 };

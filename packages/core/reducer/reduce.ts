@@ -1,3 +1,4 @@
+import { NeedsQueue, Queues } from "../flow/queues.ts";
 import type { Addition } from "../record/change.ts";
 import { Change } from "../record/change.ts";
 import { dropChildren, shareBudget } from "../record/children.ts";
@@ -19,7 +20,7 @@ import { dueAt, scheduleChores } from "./chores.ts";
 import { claim, loseLeases } from "./leases.ts";
 import { advance, stop } from "./lifecycle.ts";
 import { giveHeadStart } from "./live.ts";
-import { leavePlace, takePlace } from "./place.ts";
+import { holdWork, refuseIfFull, takePlaces } from "./place.ts";
 import type { Alongside, Context, Halt, Pass, Reducing } from "./reducing.ts";
 import { beginErasing } from "./requests.ts";
 import { askForLooks, moveListeners } from "./signals.ts";
@@ -81,16 +82,18 @@ function setDueTime({ run, now }: Change): void {
 const PASSES: Pass[] = [
   // The input. A decision after its deadline is too late, and a result after its lease's end is still good.
   ...[countActiveTime, expireWaits, acceptInput, expireLeases, failIfRefused],
-  // Steps begin only once the run has its place, which for a turn is its session.
-  ...[takePlace, detachTurn, takeSession, openTurn],
+  // Steps begin only once the run has its places, or for a turn its session.
+  ...[takePlaces, detachTurn, takeSession, openTurn],
   // The steps go as far as they can.
   ...[advance, dropChildren, putDoubtFirst],
-  // The waits that they have opened or closed need listeners, looks and a timer.
-  ...[moveListeners, askForLooks, setTimer],
+  // The waits that they have opened or closed need listeners and looks.
+  ...[moveListeners, askForLooks],
   // Budget and credit decide which of their tasks may run, and so whether the run stops.
   ...[shareBudget, postToLedger],
   // The session hears of it all. A turn that had stopped needs its place again for that.
-  ...[gatherSessionEvents, takeSession, appendToSession, leavePlace],
+  ...[gatherSessionEvents, takeSession, appendToSession],
+  // The work that is left may need places of its own. Any wait may need a timer.
+  ...[holdWork, refuseIfFull, setTimer],
   // Only now is it known which tasks are free to be claimed.
   ...[giveHeadStart, claimTask],
   // The last values and events are added.
@@ -102,7 +105,8 @@ const PASSES: Pass[] = [
 function runPasses(before: Run, input: Input, context: Context, refusal?: Failure): Reduction {
   const run = copyOf(before);
   const change = new Change(run, context.plan, context.stored, context.now);
-  const reducing: Reducing = { ...context, before, input, refusal, alongside: {} };
+  const queues = new Queues(run, context.now, context.read, input.type === "wake" ? input.queue : undefined);
+  const reducing: Reducing = { ...context, before, input, refusal, queues, alongside: { moves: queues.moves } };
   for (const pass of PASSES) {
     const halt = pass(change, reducing);
     if (halt) return halt;
@@ -143,6 +147,7 @@ export function reduce(run: Run, input: Input, context: Context): Reduction {
   try {
     return reduceWithinLimits(run, input, context);
   } catch (error) {
+    if (error instanceof NeedsQueue) return { type: "needs queue", ...error };
     if (error instanceof Missing) return { type: "needs", values: error.needs, bytes: error.bytes };
     throw error;
   }

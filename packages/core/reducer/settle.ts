@@ -7,64 +7,24 @@ import type { Owner, Task } from "../record/run.ts";
 import { finishTask, isWork, removeTask, type WorkTask } from "../record/tasks.ts";
 import { keepPart } from "../record/transcript.ts";
 import { textOf } from "../schema/messages.ts";
-import { type Node, nodeAt } from "../schema/program.ts";
-import { type Failure, isDelay } from "../values/errors.ts";
+import { isDelay } from "../values/errors.ts";
 import type { Json } from "../values/json.ts";
 import { addUsage, type Usage } from "../values/usage.ts";
 import { settleCallbacks } from "./callbacks.ts";
+import { fail, hasRetryLeft, hold, postpone } from "./retries.ts";
 import { acceptLooks } from "./signals.ts";
-import { announceEnd, announceRetry } from "./task-events.ts";
+import { announceEnd } from "./task-events.ts";
 import { acceptDrafts, acceptHooks } from "./turn.ts";
 
-const MAX_RETRY_AFTER_MS = 24 * 3_600_000;
-
-function retryPolicy(
-  { step, policies }: Node,
-  { job }: WorkTask,
-): { maxAttempts: number; initialDelayMs: number; maxDelayMs: number } {
-  if (step.type === "webhook") return { maxAttempts: (step.retries ?? 0) + 1, initialDelayMs: 250, maxDelayMs: 30_000 };
-  if (job.kind === "tool" && job.retries)
-    return { maxAttempts: Math.max(3, job.retries + 1), initialDelayMs: 500, maxDelayMs: 60_000 };
-  const own = step.type === "function" ? step.retry : job.kind === "model" && policies.modelRetry;
-  return { maxAttempts: 3, initialDelayMs: 1000, maxDelayMs: 20_000, ...own };
-}
-
-export function giveUp(change: Change, task: WorkTask, error: Failure): void {
-  // The prompt step reports a failed tool call itself, with the answer that the model gets.
-  if (task.job.kind !== "tool") announceEnd(change, task, { error });
-  finishTask(task, { failure: error });
-}
-
-/** Tries again without limit, at gaps that grow to half a minute. */
-function postpone(change: Change, task: Task, error: Failure): void {
-  const delayMs = Math.min(250 * 2 ** (task.postponed ?? 0), 30_000);
-  task.postponed = (task.postponed ?? 0) + 1;
-  task.notBefore = change.now + delayMs;
-  if (isWork(task)) announceRetry(change, task, error, delayMs);
-}
-
-const triesOf = ({ attempts, lost = 0, postponed = 0 }: Task): number => attempts - lost - postponed;
-
-const hasRetryLeft = (task: WorkTask): boolean => task.job.kind === "tool" && triesOf(task) <= (task.job.retries ?? 0);
-
-function fail(change: Change, task: WorkTask, error: Failure, retryAfterMs = 0): void {
-  const { maxAttempts, initialDelayMs, maxDelayMs } = retryPolicy(nodeAt(change.plan.program, task.owner.step), task);
-  const failures = triesOf(task);
-  if (!error.retryable || failures >= maxAttempts) {
-    giveUp(change, task, error);
-    return;
-  }
-  const backOffMs = Math.min(maxDelayMs, initialDelayMs * 2 ** (failures - 1));
-  const delayMs = Math.ceil(Math.max(backOffMs, Math.min(retryAfterMs, MAX_RETRY_AFTER_MS)));
-  task.notBefore = change.now + delayMs;
-  announceRetry(change, task, error, delayMs);
-}
-
 /** The only place where a step is counted. It is in the commit that ends the lease, so it happens once. */
-function charge({ run }: Change, { free }: Extras, usage?: Usage): void {
+function charge({ run }: Change, { free, ownKey }: Extras & Pick<Reply, "ownKey">, usage?: Usage): void {
   run.settled += 1;
   if (free) return;
-  const used = { ...usage, steps: 1 };
+  const cost = usage?.costMicroUsd ?? 0;
+  const ofCost = ownKey
+    ? { ownKeyCostMicroUsd: cost }
+    : { modelChargeMicroUsd: Math.round(cost * (run.bill.modelMultiplier ?? 0)) };
+  const used = { ...usage, ...ofCost, steps: 1 };
   run.usage = addUsage(run.usage, used);
   run.bill.unposted = addUsage(run.bill.unposted, used);
 }
@@ -157,10 +117,11 @@ export function settle(change: Change, task: Task, outcome: Outcome): void {
   else if (outcome.type === "failed" && isDelay(outcome.error)) postpone(change, task, outcome.error);
   else if (!isWork(task)) settleChore(change, task, outcome);
   else if (outcome.type === "unknown") markInDoubt(change, task, outcome.cause, outcome.idempotencyKey);
-  else if (outcome.type === "failed") fail(change, task, outcome.error, outcome.retryAfterMs);
+  else if (outcome.type === "failed") fail(change, task, outcome);
+  else if (outcome.type === "held") hold(change, task, outcome);
   else if (outcome.type === "reply") acceptReply(change, task, outcome.reply, outcome.rest);
   else if (outcome.type === "result" && outcome.error && outcome.repeatable && hasRetryLeft(task))
-    fail(change, task, { ...outcome.error, retryable: true });
+    fail(change, task, { error: { ...outcome.error, retryable: true } });
   else if (outcome.type === "result") {
     const output = outcome.output === undefined ? undefined : change.values.put(outcome.output);
     const { error, sets, ends, question, delegates } = outcome;

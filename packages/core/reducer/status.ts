@@ -2,7 +2,7 @@ import type { Change } from "../record/change.ts";
 import { isActive, STATUS_OF } from "../record/run.ts";
 import { stopReasonOf } from "../record/stopping.ts";
 import { leasedWork } from "../record/tasks.ts";
-import { queueWaitOf } from "../record/waits.ts";
+import { hasSession, isQueued } from "../record/waits.ts";
 import type { Reducing } from "./reducing.ts";
 
 const SUSPENSIONS = {
@@ -16,15 +16,15 @@ const SUSPENSIONS = {
 /** Sets the status, and adds the events that say how it changed. */
 export function updateStatus(change: Change, { before }: Reducing): void {
   const { run, events, now, plan } = change;
-  const isQueued = queueWaitOf(run) !== undefined;
+  const queued = isQueued(run);
   // A turn has not stopped while its session is owed anything.
-  const stopReason = isQueued || (run.turn && run.place) ? undefined : stopReasonOf(change);
+  const stopReason = queued || hasSession(run) ? undefined : stopReasonOf(change);
   const untouched =
     before.status === "queued" &&
     !leasedWork(run).length &&
     !run.children.length &&
     !run.waits.some(({ owner }) => owner);
-  run.status = stopReason ? STATUS_OF[stopReason] : untouched || (isQueued && !run.turn) ? "queued" : "running";
+  run.status = stopReason ? STATUS_OF[stopReason] : untouched || (queued && !run.turn) ? "queued" : "running";
   run.stopReason = stopReason;
 
   const moved = change.resuming || !stopReason || events.some(({ type }) => /^(step|session)\./.test(type));
@@ -36,9 +36,9 @@ export function updateStatus(change: Change, { before }: Reducing): void {
     });
 
   const { timeoutMs, retentionMs } = plan.settings;
-  const waitsForSession = isQueued || (run.turn && run.turn.stage !== "open");
+  const isWaitingItsTurn = queued || (run.turn && run.turn.stage !== "open");
   run.deadline =
-    stopReason || run.stop || waitsForSession || timeoutMs === undefined
+    stopReason || run.stop || isWaitingItsTurn || timeoutMs === undefined
       ? undefined
       : (run.deadline ?? now + timeoutMs);
   const ended = stopReason !== undefined && run.stop !== undefined;

@@ -48,7 +48,7 @@ export function announceAttempt(change: Change, task: WorkTask): void {
 }
 
 export function announceRetry(change: Change, task: WorkTask, error: Failure, delayMs: number): void {
-  if (isCheck(change, task)) return;
+  if (isCheck(change, task) || task.measures) return;
   const retry = {
     reason: "retryable-error",
     nextAttempt: task.attempts + 1,
@@ -65,6 +65,8 @@ export function announceEnd(
   end: { output?: Slot; error?: Failure; details?: Details },
 ): void {
   if (isCheck(change, task)) return;
+  // Readers are not told of an attempt that only measures a request, unless it fails the call.
+  if (task.measures) announceAttempt(change, task);
   const { output, error, details } = end;
   const data = { ...describe(change, task), ...details, failed: error !== undefined, errorCode: error?.code, error };
   change.emit(EVENTS[task.job.kind].ended, task.owner, data, { output });

@@ -11,7 +11,8 @@ export const TIMER_LEAD_MS = 90_000;
 /** Ends the waits whose deadlines have passed. */
 export function expireWaits(change: Change): void {
   for (const wait of openWaits(change.run)) {
-    if (wait.deadline === undefined || wait.deadline > change.now) continue;
+    // A wait in a queue is not ended by its deadline. The run only looks at the queue again.
+    if (wait.kind === "queue" || wait.deadline === undefined || wait.deadline > change.now) continue;
     if (wait.kind === "approval") decide(change, wait, { approved: false, expired: true });
     else if (wait.kind === "sleep") wait.result = inPlace(null);
     // A signal may have been stored by a sender that died before it told the run.

@@ -7,7 +7,8 @@ import type { WorkTask } from "../record/tasks.ts";
 import { ensureChore, removeTask } from "../record/tasks.ts";
 import type { OutboxEntry, TurnState } from "../record/turn.ts";
 import { Variables } from "../record/variables.ts";
-import { queueWaitOf } from "../record/waits.ts";
+import { hasSession, waitIn } from "../record/waits.ts";
+import { kindOfQueue } from "../schema/flow.ts";
 import type { Event, Fields } from "../sessions/event-schema.ts";
 import { asStored } from "../sessions/events.ts";
 import { deltaOf, inScopes } from "../sessions/state.ts";
@@ -20,9 +21,7 @@ import { failure, StepwellError } from "../values/errors.ts";
 import type { JsonObject } from "../values/json.ts";
 import { inPlace } from "../values/slots.ts";
 import { stop } from "./lifecycle.ts";
-import { queueOf } from "./place.ts";
-import type { Queue } from "./queue.ts";
-import { enterQueue, leaveQueue } from "./queue.ts";
+
 import type { Pass } from "./reducing.ts";
 
 /*
@@ -39,7 +38,11 @@ const MAX_HOOK_ATTEMPTS = 5;
 /** A run that a fault has stopped may have no plan to go by. */
 const turnToMove = ({ run }: Change): TurnState | undefined => (run.stop?.abrupt ? undefined : run.turn);
 
-const mayAppend = (run: Run): boolean => run.place !== undefined || run.parent !== undefined;
+const mayAppend = (run: Run): boolean => hasSession(run) || run.parent !== undefined;
+
+/** From the record, since a fault may have left no plan. */
+const sessionsOf = ({ places = [], waits }: Run): string[] =>
+  [...places, ...waits].flatMap((one) => ("queue" in one && kindOfQueue(one.queue) === "session" ? one.queue : []));
 
 export function acceptDrafts(change: Change, task: WorkTask, { drafts, actions, free }: Extras): void {
   const { turn } = change.run;
@@ -100,18 +103,17 @@ export const detachTurn: Pass = (change, { sessionError }) => {
 };
 
 /** A turn needs its session unless it has stopped, and all of it is there. */
-export const takeSession: Pass = (change, { before, input, queue, alongside }) => {
+export const takeSession: Pass = (change, { before, queues }) => {
   const { run, plan } = change;
   const turn = turnToMove(change);
   if (!turn || turn.detached || mayAppend(run)) return undefined;
-  if (queueWaitOf(run) ? input.type !== "wake" : turn.closedFor && !turn.outbox) return undefined;
-  const wanted = queueOf(plan) as Queue;
-  if (!queue) return { type: "needs queue", name: wanted.name };
-  if (before.version === 0 && queue.waiters.length >= MAX_WAITING) {
+  const session = { name: turnOf(plan).home, places: 1 };
+  if (!waitIn(run, session.name) && turn.closedFor && !turn.outbox) return undefined;
+  if (before.version === 0 && queues.stateOf(session).length >= MAX_WAITING) {
     const message = `The session "${turnOf(plan).key.sessionId}" has ${MAX_WAITING} messages waiting. Send this one when some are answered.`;
     return { type: "rejected", error: new StepwellError("rate_limited", "SESSION_QUEUE_FULL", message) };
   }
-  alongside.queueMove = enterQueue(run, wanted, queue) ?? alongside.queueMove;
+  queues.take(session);
   return undefined;
 };
 
@@ -172,7 +174,7 @@ function stateWith(change: Change, events: Event[], sharedIsBusy?: boolean): Fie
 }
 
 /** Hands the session what is ready, has the hooks called for the rest, and leaves once a turn that stops has no more. */
-export const appendToSession: Pass = (change, { before, sharedIsBusy, alongside }) => {
+export const appendToSession: Pass = (change, { before, sharedIsBusy, queues, alongside }) => {
   const { run, plan, values } = change;
   if (!run.turn) return;
   const turn = turnToMove(change);
@@ -185,7 +187,7 @@ export const appendToSession: Pass = (change, { before, sharedIsBusy, alongside 
 
   const state = isAttached ? stateWith(change, events, sharedIsBusy) : {};
   const isLast = !turn || (!!turn.closedFor && (turn.detached || (!!isAttached && !needsHooks && !turn.shared)));
-  if (isLast) alongside.queueMove = leaveQueue(run, alongside.queueMove);
+  if (isLast) for (const name of sessionsOf(run)) queues.quit(name);
   if (isAttached && isLast && plan.settings.live) {
     // A live conversation is one stream, so the end of each turn is an event.
     events.push(turnEvent(change, ["complete", run.version], { turnComplete: true }));

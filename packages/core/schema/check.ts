@@ -3,6 +3,7 @@ import { expressionProblem, hyphenProblem } from "../values/expression.ts";
 import { own } from "../values/json.ts";
 import { matchesPattern, toolNameOf } from "../values/paths.ts";
 import { allSteps, isBare, typeProblem } from "./bind.ts";
+import { flowIssues } from "./flow.ts";
 import type { Contract } from "./governance.ts";
 import type { Manifest, PromptStep, Step, SubRunStep, WebhookStep } from "./manifest.ts";
 import type { Message } from "./messages.ts";
@@ -204,6 +205,13 @@ const idIssues = (steps: Step[], base: Where): Issue[] =>
     (id) => `An earlier step has the id "${id}" too. Rename one`,
   );
 
+const ownFlowIssues = ({ flow, variables = [] }: Manifest, base: Where): Issue[] =>
+  flowIssues(
+    flow,
+    variables.map(({ key }) => key),
+    base,
+  );
+
 function rootIssues({ variables = [], steps, limits }: Manifest, base: Where): Issue[] {
   const count = allSteps(steps).length;
   const tooMany = count > (limits?.maxSteps ?? count);
@@ -226,10 +234,11 @@ function rootIssues({ variables = [], steps, limits }: Manifest, base: Where): I
 
 /** What the schema cannot see, and what needs no host to find. */
 export function checkManifest(manifest: Manifest, base: Where = []): Issue[] {
-  const issues = rootIssues(manifest, base);
+  const issues = [...rootIssues(manifest, base), ...ownFlowIssues(manifest, base)];
   const names = new Set(manifest.variables?.map(({ key }) => key));
   forEachStep(manifest, base, (step, path, owner) => {
     if (step.outputVariable) names.add(step.outputVariable);
+    if (step.type === "sub-run" && step.manifest) issues.push(...ownFlowIssues(step.manifest, [...path, "manifest"]));
     issues.push(
       ...issue([...path, "when"], expressionProblem(step.when) ?? hyphenProblem(step.when, (name) => names.has(name))),
       ...stepIssues(step, path, owner).slice(0, 100),

@@ -16,6 +16,7 @@ import {
   variableKey,
   variablePath,
 } from "./fields.ts";
+import { flowSchema } from "./flow.ts";
 import { contract, onError, outerLoop, policies } from "./governance.ts";
 import { message } from "./messages.ts";
 import type { TurnStep } from "./turn-steps.ts";
@@ -195,6 +196,7 @@ const manifestFields = z.strictObject({
   model: modelReference.optional(),
   fallbackModel: modelReference.optional(),
   variables: z.array(variable).optional(),
+  flow: flowSchema.optional(),
   connections: z
     .array(
       z.strictObject({

@@ -3,6 +3,7 @@ import type { Json, JsonObject } from "../values/json.ts";
 import { type Path, parsePath, parseReference, rootOf } from "../values/paths.ts";
 import { templatePaths } from "../values/template.ts";
 import { type Compaction, wantsSummary } from "./compaction.ts";
+import type { Queue, RunFlow } from "./flow.ts";
 import type { Policies, PolicyRule } from "./governance.ts";
 import type { LoopStep, Manifest, Step } from "./manifest.ts";
 import type { Message } from "./messages.ts";
@@ -47,6 +48,9 @@ export interface Program {
   remembered: Set<string>;
 }
 
+/** Which of its tenant's terms a run must look up as it goes. `ranksCalls`: its priority counts among all tenants' calls. */
+export type Terms = { ownKeys?: string[]; limitsRuns?: boolean; limitsCost?: boolean; ranksCalls?: boolean };
+
 /** All that is fixed when a run starts. It is the first value in the run's log, so a redeploy cannot change it. */
 export type Settings = {
   manifest: Manifest;
@@ -67,8 +71,10 @@ export type Settings = {
   confidential?: boolean;
   callback?: Callback;
   metadata?: JsonObject;
-  /** The run begins once it has one of so many places, and keeps that until it ends. */
-  queue?: { name: string; places: number };
+  /** Its schedule's queue. The run begins once it has a place there, and keeps that until it ends. */
+  queue?: Queue;
+  flow?: RunFlow;
+  terms?: Terms;
   /** Makes the run a turn in a session. `turnOf` reads it. */
   session?: JsonObject;
   /** The turn is part of a live conversation. */

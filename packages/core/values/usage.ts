@@ -11,7 +11,18 @@ export type Usage = {
 };
 
 /** What a run has used. `steps` counts settled work tasks. */
-export type Meter = Usage & { steps: number };
+export type Meter = Usage & {
+  steps: number;
+  /** What is charged on model cost, and the part of that cost which a tenant's own key has borne. */
+  modelChargeMicroUsd?: number;
+  ownKeyCostMicroUsd?: number;
+};
+
+export const chargeFor = ({ steps, modelChargeMicroUsd = 0 }: Meter, stepMicroUsd: number): number =>
+  steps * stepMicroUsd + modelChargeMicroUsd;
+
+export const hostsCost = ({ costMicroUsd = 0, ownKeyCostMicroUsd = 0 }: Meter): number =>
+  costMicroUsd - ownKeyCostMicroUsd;
 
 export const emptyMeter = (): Meter => ({ inputTokens: 0, outputTokens: 0, totalTokens: 0, steps: 0 });
 

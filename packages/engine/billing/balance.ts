@@ -3,9 +3,12 @@ import type { Config } from "../host/config.ts";
 import type { Key, Table, Write } from "../host/ports.ts";
 import { type Document, put, read } from "../store/documents.ts";
 
-export type Totals = { used: Meter; chargedMicroUsd: number };
+/** `month` has the model cost that the host's keys have borne in the last month that had any. */
+export type Totals = { used: Meter; chargedMicroUsd: number; month?: { name: string; costMicroUsd: number } };
 
-/** A prepaid tenant's account. Charged plus held never exceeds the credit. A tenant without one is billed afterwards. */
+export const monthOf = (time: number): string => new Date(time).toISOString().slice(0, 7);
+
+/** A prepaid tenant's account. Only a charge on model cost can take it below zero. A tenant without one is billed afterwards. */
 export type Balance = Totals & {
   creditMicroUsd: number;
   heldMicroUsd: number;

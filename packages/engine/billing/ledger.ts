@@ -1,11 +1,11 @@
 import type { Run } from "../../core/record/run.ts";
 import type { Posting } from "../../core/reducer/billing.ts";
-import { addUsage, emptyMeter } from "../../core/values/usage.ts";
+import { addUsage, emptyMeter, hostsCost } from "../../core/values/usage.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest } from "../host/ids.ts";
 import type { Key, Write } from "../host/ports.ts";
 import { type Document, put, read } from "../store/documents.ts";
-import { accountPartition, type Balance, balanceWrite, emptyBalance, type Totals } from "./balance.ts";
+import { accountPartition, type Balance, balanceWrite, emptyBalance, monthOf, type Totals } from "./balance.ts";
 
 /** One posting, for good. A sub-run's rows carry the id and the agent of its root. */
 export type LedgerRow = Totals & { at: number; runId: string; agent?: string; subRunId?: string } & Export;
@@ -37,6 +37,16 @@ export const addTotals = (totals: Totals | undefined, more: Totals): Totals => (
   chargedMicroUsd: (totals?.chargedMicroUsd ?? 0) + more.chargedMicroUsd,
 });
 
+/** A posting from a clock that is behind counts in the month that has begun. */
+function withPosting(totals: Totals | undefined, posting: Posting, at: number): Totals {
+  const [cost, name, last] = [hostsCost(posting.used), monthOf(at), totals?.month];
+  const earlier = last && last.name >= name ? last : { name, costMicroUsd: 0 };
+  return {
+    ...addTotals(totals, posting),
+    month: cost ? { ...earlier, costMicroUsd: earlier.costMicroUsd + cost } : last,
+  };
+}
+
 function prepaidWrites(
   { tenant, bill, updatedAt }: Run,
   posting: Posting,
@@ -45,13 +55,13 @@ function prepaidWrites(
   const { waiter, heldMicroUsd = 0 } = posting;
   const waiters = value.waiters + (!waiter ? 0 : waiter.joins ? 1 : -1);
   const wantedMicroUsd = waiter?.joins
-    ? Math.min(bill.stepMicroUsd, value.wantedMicroUsd ?? bill.stepMicroUsd)
+    ? Math.max(1, Math.min(bill.stepMicroUsd, value.wantedMicroUsd ?? bill.stepMicroUsd))
     : waiters
       ? value.wantedMicroUsd
       : undefined;
   const balance = {
     ...value,
-    ...addTotals(value, posting),
+    ...withPosting(value, posting, updatedAt),
     heldMicroUsd: value.heldMicroUsd + heldMicroUsd,
     waiters,
     wantedMicroUsd,
@@ -84,7 +94,7 @@ export async function ledgerWrites(
   if (balance) return [...rows, ...prepaidWrites(run, posting, balance)];
   const shard = { pk: accountPartition(tenant), sk: `total#${Math.floor(Math.random() * TOTAL_SHARDS)}` };
   const totals = await read<Totals>(table, shard);
-  return [...rows, put(shard, addTotals(totals.value, posting), totals.version)];
+  return [...rows, put(shard, withPosting(totals.value, posting, at), totals.version)];
 }
 
 /** What Stripe knows a row by. */

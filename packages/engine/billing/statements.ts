@@ -7,6 +7,7 @@ import { maybe, tokens } from "../host/shapes.ts";
 import { scan } from "../store/documents.ts";
 import { accountPartition, type Balance, balanceOf, type Totals } from "./balance.ts";
 import { addTotals, type LedgerRow, ledgerPartition } from "./ledger.ts";
+import { tenantLimits } from "./terms.ts";
 import { unexportedView } from "./unexported.ts";
 
 const amounts = { steps: z.int(), chargedMicroUsd: z.int(), ...tokens, modelCostMicroUsd: z.int() };
@@ -16,6 +17,8 @@ export const usageView = z.object({
   ...amounts,
   balanceMicroUsd: z.int().optional(),
   reservedMicroUsd: z.int().optional(),
+  limits: tenantLimits.optional(),
+  monthModelCostMicroUsd: z.int().optional().describe("With a monthly limit, how much of it is used"),
   unexported: unexportedView.optional().describe("When the config has billing.stripe"),
 });
 
@@ -42,7 +45,7 @@ export async function usageOf(table: Table, tenant: string): Promise<UsageView> 
   let totals: Totals = { used: emptyMeter(), chargedMicroUsd: 0 };
   let balance: Balance | undefined;
   for await (const { sk, data } of scan(table, { pk: accountPartition(tenant) })) {
-    totals = addTotals(totals, JSON.parse(data) as Totals);
+    if (sk !== "terms") totals = addTotals(totals, JSON.parse(data) as Totals);
     if (sk === "balance") balance = JSON.parse(data) as Balance;
   }
   return {

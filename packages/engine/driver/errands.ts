@@ -1,7 +1,7 @@
 import pMap from "p-map";
 import { failureOf, isDelay } from "../../core/values/errors.ts";
 import { isObject, own, parseAnswer } from "../../core/values/json.ts";
-import { admitWaiters } from "../admission/queue.ts";
+import { admitWaiters, attendQueue } from "../admission/queue.ts";
 import { wakeWaiters } from "../admission/waiters.ts";
 import type { Engine } from "../host/engine.ts";
 import type { Errand } from "../host/machine.ts";
@@ -26,7 +26,7 @@ const remove = ({ table }: Engine, { pk, sk, version }: Item): Promise<boolean> 
 const KINDS: Record<string, (engine: Engine, item: Item, name: string) => Promise<unknown>> = {
   run: (engine, item) => eraseIfDue(engine, parseRecord(item)),
   account: (engine, _, tenant) => wakeWaiters(engine, tenant),
-  queue: admitWaiters,
+  queue: attendQueue,
   holding: async (engine, _, trigger) => (await import("../triggers/held.ts")).releaseHeld(engine, trigger),
   "deleted-session": async (engine, item) =>
     (await import("../sessions/turns/delete-session.ts")).finishDeleting(engine, item),
@@ -78,7 +78,8 @@ async function attend(engine: Engine, item: Item): Promise<void> {
   await handle(engine, item, item.pk.split("#")[1] ?? "");
 }
 
-export async function runErrand(engine: Engine, { items, early }: Errand): Promise<void> {
+export async function runErrand(engine: Engine, { items, early, queue }: Errand): Promise<void> {
+  if (queue) return engine.locks.hold(`queue#${queue}`, () => admitWaiters(engine, queue));
   const end = engine.clock.now() + ERRAND_MS;
   const hasTime = (): boolean => engine.clock.now() < end && !engine.halted.signal.aborted;
   const dueBy = (): number => (early ? Number.POSITIVE_INFINITY : engine.clock.now());

@@ -4,6 +4,7 @@ import type { Chore, Run, Task, Work } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
 import { failure, failureOf } from "../../core/values/errors.ts";
 import { wellFormed } from "../../core/values/whole.ts";
+import { noteCall } from "../admission/pace.ts";
 import { deliverCallbacks } from "../callbacks/deliver.ts";
 import { Share } from "../host/capacity.ts";
 import type { Engine } from "../host/engine.ts";
@@ -68,7 +69,8 @@ function timedOut({ plan, task, timer }: Assignment): Outcome {
     };
   const setting = job.kind === "model" ? "limits.providerTimeoutMs" : "timeoutMs";
   const message = `The ${job.kind} call timed out after ${timeoutMs} ms. Raise ${setting} if it needs longer.`;
-  return { type: "failed", error: { code: `${job.kind.toUpperCase()}_TIMEOUT`, message, retryable: true } };
+  const error = { code: `${job.kind.toUpperCase()}_TIMEOUT`, message, retryable: true };
+  return { type: "failed", error, trouble: job.kind === "model" ? "outage" : undefined };
 }
 
 /** Resolves when the worker must give up: with an outcome when its time is up, with none when the task is no longer its own. */
@@ -152,12 +154,13 @@ export async function perform(
   const control = new AbortController();
   const { signal } = control;
   const plan = await patiently(engine, () => new LogReader(engine, run).plan(), task.lease?.until);
-  const timer = new Timer(engine, run, task);
+  const [timer, began] = [new Timer(engine, run, task), engine.clock.now()];
   const memory = new Share(engine.memory.tasks, signal, timer.inQueue);
   const log = new LogReader(engine, run, memory);
   const settled = outcomeOf({ engine, run, plan, log, task, signal, timer, held } as Assignment, control).then(
-    (outcome) => {
+    async (outcome) => {
       if (!outcome) return undefined;
+      if (run.places) await noteCall(engine, run, task, began, outcome);
       const alone = run.tasks.length === 1 && outcome.type === "reply" && !outcome.rest;
       const input = { type: "settle", token: task.lease?.token ?? "", outcome, next: next?.() } as const;
       const until = Math.max(timer.leaseEnd, engine.clock.now() + engine.patienceMs);

@@ -44,7 +44,8 @@ async function revive(engine: Engine, run: Run, gone?: string[]): Promise<number
   }
 }
 
-export type Swept = { overdue: number; lateMs: number };
+/** `hasQueues`: some run waits in a queue. */
+export type Swept = { overdue: number; lateMs: number; hasQueues?: boolean };
 
 /** The sweeper comes round again, so it does not wait for a store that fails. */
 const impatient = (engine: Engine): Engine => ({ ...engine, patienceMs: 0 });
@@ -84,7 +85,8 @@ export async function sweep(patient: Engine): Promise<Swept> {
     const keys = byKind.get(kindOf(key)) ?? [];
     if (keys.push(key) === 1) byKind.set(kindOf(key), keys);
   }
-  const swept = { overdue: 0, lateMs: 0 };
+  const swept: Swept = { overdue: 0, lateMs: 0 };
+  if (byKind.has("queue")) swept.hasQueues = true;
   const toErase = async (key: Key): Promise<Key | typeof pMapSkip> =>
     (await attendRun(engine, key, now, swept)) ? key : pMapSkip;
   byKind.set("run", await pMap(byKind.get("run") ?? [], toErase, { concurrency: WIDTH }));
@@ -100,7 +102,8 @@ export async function recover(patient: Engine): Promise<boolean> {
   const horizon = engine.clock.now() + LIMITS.taskTimeoutMs + LEASE_MARGIN_MS + 60_000;
   const due = await engine.table.due(horizon, MAX_DUE);
   const [runs = [], queues = []] = ["run", "queue"].map((kind) => due.filter((key) => kindOf(key) === kind));
-  if (queues.length) await startErrand(engine, queues, { early: true });
+  const counters = queues.filter(({ sk }) => sk.startsWith("count/"));
+  if (counters.length) await startErrand(engine, counters, { early: true });
   let again = false;
   const reclaim = async (key: Key): Promise<void> => {
     try {

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { count, identifier, jsonObject, name, secret, unsupported } from "../../core/schema/fields.ts";
+import { providerLimits } from "../../core/schema/flow.ts";
 import { policyRule } from "../../core/schema/governance.ts";
 import { schemaVersion } from "../../core/schema/manifest.ts";
 import { scheduleSchema } from "../../core/schema/schedule.ts";
@@ -23,7 +24,8 @@ export const DRIVERS = [
 ] as const;
 
 const provider = z.strictObject({
-  driver: z.enum(DRIVERS),
+  driver: z.enum(DRIVERS).optional().describe("A built-in provider, or one of the module's, needs none"),
+  limits: providerLimits.optional().describe("Held across all runs and processes"),
   baseURL: setting.optional(),
   apiKey: secret.optional(),
   headers: headers.optional(),
@@ -112,12 +114,20 @@ export const configSchema = z.strictObject({
   pricing: z
     .strictObject({
       stepMicroUsd: z.int().min(0).optional(),
+      modelMultiplier: z.number().min(0).max(1000).optional().describe("Charges the estimated model cost times this"),
       models: z.record(z.string(), price).optional().describe('Keyed by "provider/model"'),
     })
     .optional(),
   billing: z
     .strictObject({
-      stripe: z.strictObject({ apiKey: secret, eventName: name, baseURL: setting.optional() }).optional(),
+      stripe: z
+        .strictObject({
+          apiKey: secret,
+          eventName: name,
+          modelEventName: name.optional().describe("The meter for the charge on model cost, in micro-dollars"),
+          baseURL: setting.optional(),
+        })
+        .optional(),
     })
     .optional(),
   egress: z.strictObject({ allow: z.array(z.string()).optional() }).optional(),
@@ -128,7 +138,13 @@ export const configSchema = z.strictObject({
       maxOutputBytes: count.max(4 * 1024 * 1024).optional(),
     })
     .optional(),
-  limits: z.strictObject({ submissionsPerSecond: count.optional(), signalsPerSecond: count.optional() }).optional(),
+  limits: z
+    .strictObject({
+      submissionsPerSecond: count.optional(),
+      signalsPerSecond: count.optional(),
+      queueLength: count.optional(),
+    })
+    .optional(),
   telemetry: z
     .strictObject({
       endpoint: setting.describe("An OTLP/HTTP collector, such as http://127.0.0.1:4318"),
@@ -158,13 +174,20 @@ export const writtenConfigSchema = configSchema.extend(stagesSchema.shape);
 
 export type WrittenConfig = z.infer<typeof writtenConfigSchema>;
 export type Config = z.infer<typeof configSchema>;
-export type ProviderConfig = z.infer<typeof provider>;
+export type ProviderConfig = z.infer<typeof provider> & { driver: (typeof DRIVERS)[number] };
 export type ModelProfile = z.infer<typeof profile>;
 export type ModelPrice = z.infer<typeof price>;
 export type ConnectionConfig = z.infer<typeof mcpConnection>;
 export type HttpConnectionConfig = z.infer<typeof httpConnection>;
 export type Setting = z.infer<typeof setting>;
 export type Env = Readonly<Record<string, string | undefined>>;
+
+/** A provider that is named after a driver needs no entry, and no `driver` in one. */
+export function providerIn({ providers }: Config, name: string): ProviderConfig | undefined {
+  const given = own(providers, name);
+  const driver = given?.driver ?? DRIVERS.find((one) => one === name && one !== "openai-compatible");
+  return driver && { ...given, driver };
+}
 
 /** `purpose` ends the sentence "Set it to ...". */
 export function readSetting(value: Setting, env: Env, purpose: string): string {

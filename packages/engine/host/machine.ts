@@ -27,6 +27,8 @@ export interface Errand {
   /** The driver waits until then. */
   notBefore?: number;
   items: { pk: string; sk: string }[];
+  /** A queue whose waiters may be able to go on. */
+  queue?: string;
 }
 
 /** The step function's event. `retried` says that an invocation with this hop has failed. */

@@ -13,6 +13,7 @@ import { type AppOptions, accessOf, NO_BODY, type Route } from "./api/route.ts";
 import { serveConsole } from "./console.ts";
 import { callbackRoutes } from "./routes/callbacks.ts";
 import { eventRoutes } from "./routes/events.ts";
+import { flowRoutes } from "./routes/flow.ts";
 import { liveRoute } from "./routes/live.ts";
 import { runRoutes } from "./routes/runs.ts";
 import { scheduleRoutes } from "./routes/schedules.ts";
@@ -29,6 +30,7 @@ export const ROUTES: Route[] = [
   ...callbackRoutes,
   ...signalRoutes,
   ...scheduleRoutes,
+  ...flowRoutes,
   ...triggerRoutes,
   ...tenantRoutes,
   ...sessionRoutes,

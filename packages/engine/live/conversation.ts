@@ -5,6 +5,7 @@ import { StepwellError } from "../../core/values/errors.ts";
 import { byteLength, isObject } from "../../core/values/json.ts";
 import { LIMITS } from "../../core/values/limits.ts";
 import { admit } from "../admission/rate-limit.ts";
+import { loadAccount, requireMonthsRoom } from "../billing/terms.ts";
 import type { Engine } from "../host/engine.ts";
 import { randomId } from "../host/ids.ts";
 import { send } from "../runs/apply.ts";
@@ -87,7 +88,9 @@ export class Conversation {
     const engine = this.#engine;
     const { tenant } = this.#caller;
     const { voice, id } = this.#holder;
-    await requireCredit(engine, tenant);
+    const { balance, terms } = await loadAccount(engine.table, tenant);
+    requireCredit(engine.host, tenant, balance);
+    await requireMonthsRoom(engine.table, tenant, terms, engine.clock.now());
     const place = await takeSession(storeOf(engine, tenant), this.#setup, id);
     this.#follower = new SessionFollower(engine, tenant, this.#holder, place, (message) => this.#link.send(message));
     try {

@@ -1,4 +1,5 @@
 import { isActive } from "../../core/record/run.ts";
+import { hasSession } from "../../core/record/waits.ts";
 import type { Event } from "../../core/sessions/event-schema.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
@@ -72,8 +73,8 @@ export class SessionFollower {
 
   /** The runs of the turns that are under way or waiting. */
   async turns(): Promise<string[]> {
-    const { holders, waiters } = await readQueue(this.#engine.table, this.#head.home);
-    return [...new Set([...holders, ...waiters.map(({ runId }) => runId), ...this.awaited.keys()])];
+    const { holders, waiters } = await readQueue(this.#engine.table, { name: this.#head.home });
+    return [...new Set([...[...holders, ...waiters].map(({ runId }) => runId), ...this.awaited.keys()])];
   }
 
   pass(event: Event): void {
@@ -108,7 +109,7 @@ export class SessionFollower {
       if (isGoing && (await answer(this.#engine, run, this.#holder))) continue;
       if (runId && !isGoing && this.awaited.get(runId) === expectation) this.awaited.delete(runId);
 
-      const front = run?.place ? runId : (await this.turns())[0];
+      const front = run && hasSession(run) ? runId : (await this.turns())[0];
       const isIdle = !isGoing && !this.awaited.size;
       if (front !== runId) runId = front;
       else if (isIdle && wished === "finish") return;

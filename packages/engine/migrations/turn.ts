@@ -1,3 +1,4 @@
+import { rankOf } from "../../core/flow/queue.ts";
 import { Change } from "../../core/record/change.ts";
 import type { Run, StopReason } from "../../core/record/run.ts";
 import { isFinal } from "../../core/record/run.ts";
@@ -16,7 +17,7 @@ import { copyOf } from "../../core/values/json.ts";
 import type { Slot } from "../../core/values/slots.ts";
 import { inPlace } from "../../core/values/slots.ts";
 import type { Engine } from "../host/engine.ts";
-import { MAX_WRITES } from "../host/ports.ts";
+
 import { findEvent } from "../sessions/store/history.ts";
 import type { Packed } from "../sessions/store/items.ts";
 import { hold, overwrite, replace, unpack } from "../sessions/store/items.ts";
@@ -28,7 +29,8 @@ import { CONFLICT, scan, untilWritten, writeUntilTaken } from "../store/document
 import type { PlacedEvent } from "../store/events.ts";
 import { eventsAfter } from "../store/events.ts";
 import { LogReader } from "../store/log.ts";
-import { readQueue, reminderWrite, waiterWrite } from "../store/queue.ts";
+import { COUNTERS, type Counter, counterKey, readQueue } from "../store/queue.ts";
+import { counterWrite, waiterWrite } from "../store/queue-writes.ts";
 
 /*
  * In format 1, a chore copied a turn's log to its session, and kept a memo of how far it had got. Taking over from it
@@ -84,16 +86,21 @@ export function migrateSession(store: Store, key: SessionKey): Promise<void> {
     if (!held.value?.turns) return undefined;
     const { turns, ...head } = held.value;
     const { tenant, table, clock } = store;
-    const entries = turns.map(({ runId }, at) => waiterWrite(head.home, { tenant, runId, number: at + 1 }));
-    const reminder = turns.length ? [reminderWrite(head.home, 1, clock.now())] : [];
-    // More than fit in one transaction may be waiting. The head's version guards each part.
-    const part = entries.slice(-(MAX_WRITES - 2));
-    const left = turns.slice(0, turns.length - part.length);
-    const written = await table.write([
-      replace(held, { ...head, turns: left.length ? left : undefined }),
-      ...part,
-      ...reminder,
-    ]);
+    // More than fit in one transaction may be waiting, so the last go first. The head's version guards each part.
+    const left = turns.slice(0, -COUNTERS);
+    const writes = [replace(held, { ...head, turns: left.length ? left : undefined })];
+    const since = clock.now();
+    for (const [at, { runId }] of turns.slice(left.length).entries()) {
+      const number = left.length + at + 1;
+      const key = counterKey(head.home, tenant, number);
+      const stored = await table.get(key);
+      const counter: Counter = stored ? JSON.parse(stored.data) : { length: 0, last: number, since };
+      writes.push(
+        waiterWrite(head.home, { tenant, runId, rank: rankOf(), number, since, places: 1 }),
+        counterWrite(key, stored, { ...counter, length: counter.length + 1 }, since),
+      );
+    }
+    const written = await table.write(writes);
     return written && !left.length ? undefined : CONFLICT;
   });
 }
@@ -139,7 +146,7 @@ export async function migrateTurn(engine: Engine, stored: Run, plan: Plan): Prom
 export async function listOldTurns(store: Store, head: Head & { turns?: { runId: string }[] }): Promise<void> {
   if (head.format) return;
   const runIds = new Set((head.turns ?? []).map(({ runId }) => runId));
-  for (const { runId } of (await readQueue(store.table, head.home)).waiters) runIds.add(runId);
+  for (const { runId } of (await readQueue(store.table, { name: head.home })).waiters) runIds.add(runId);
   for await (const { data } of scan(store.table, { pk: head.home, from: "event/", to: "event/~" })) {
     const page = (await unpack(store, JSON.parse(data) as Packed<Event | Event[]>)) ?? [];
     for (const { invocationId } of [page].flat()) if (/^run_\w{1,64}$/.test(invocationId)) runIds.add(invocationId);

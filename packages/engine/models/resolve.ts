@@ -3,6 +3,7 @@ import { suggest } from "../../core/schema/parse.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { type JsonObject, own } from "../../core/values/json.ts";
 import type { ModelProfile, ProviderConfig } from "../host/config.ts";
+import { providerIn } from "../host/config.ts";
 import type { Host } from "../host/host.ts";
 import type { Model, ModelOutcome, ModelRequest } from "../host/model.ts";
 import { echo } from "./echo.ts";
@@ -56,10 +57,10 @@ function providerOf(
   { provider, model, options, capabilities }: ModelProfile,
   manifest: JsonObject | undefined,
 ): (request: ModelRequest) => Promise<ModelOutcome> {
-  const builtIn = BUILT_IN.find((driver) => driver === provider);
-  const config = own(host.config.providers, provider) ?? (builtIn && { driver: builtIn });
+  const config = providerIn(host.config, provider);
   const inCode = own(host.module.providers, provider) ?? (provider === "echo" && !config ? echo : undefined);
   if (inCode) return (request) => inCode({ ...request, model, options: { ...options, ...manifest } });
+
   if (!config) {
     const known = [...Object.keys({ ...host.module.providers, ...host.config.providers }), ...BUILT_IN, "echo"];
     const hint = `${suggest(provider, [...new Set(known)])} Others go under providers in the config.`;

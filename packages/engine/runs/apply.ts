@@ -1,7 +1,6 @@
 import type { Input } from "../../core/record/inputs.ts";
 import type { Run } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
-import { queueOf } from "../../core/reducer/place.ts";
 import { compile, type Plan } from "../../core/schema/program.ts";
 import { failureOf, StepwellError } from "../../core/values/errors.ts";
 import { balanceKey } from "../billing/balance.ts";
@@ -10,7 +9,8 @@ import { migrateTurn } from "../migrations/turn.ts";
 import { CONFLICT } from "../store/documents.ts";
 import { LogReader } from "../store/log.ts";
 import { type Committed, persist, type Tries, tryCommit } from "./commit.ts";
-import { moveQueueOn, startDrivers, startErrand } from "./drivers.ts";
+import { startDrivers, startErrand } from "./drivers.ts";
+import { moveQueuesOn } from "./queues.ts";
 import { loadRun, type RunKey, recordKey } from "./records.ts";
 
 /** Enough of a plan to fail or delete a run whose own is lost. */
@@ -44,13 +44,19 @@ export async function apply(
     // Only a write proves that a guess was current. A write that landed unseen woke tasks that we were not told of.
     if (result === CONFLICT || (guess && result.unchanged && input.type !== "claim")) return CONFLICT;
     return tries.uncertain
-      ? { ...result, woken: openTasks(result.run), released: result.run.bill.held !== undefined, queue: queueOf(plan) }
+      ? {
+          ...result,
+          woken: openTasks(result.run),
+          released: result.run.bill.held !== undefined,
+          stirred: [...tries.stirred],
+        }
       : result;
   };
   const committed = await persist(engine, (tries) => engine.locks.hold(recordKey(key).pk, () => attempt(tries)), until);
   // Whoever wakes a run goes on to the next by itself.
-  if (committed?.released && input.type !== "wake") await startErrand(engine, [balanceKey(key.tenant)]);
-  if (committed?.queue) await moveQueueOn(engine, committed.queue);
+  if (committed?.released && (input.type !== "wake" || input.queue))
+    await startErrand(engine, [balanceKey(key.tenant)]);
+  if (committed) await moveQueuesOn(engine, committed, input.type === "wake" ? input.queue : undefined);
   return committed;
 }
 

@@ -1,7 +1,5 @@
 import type { Input } from "../../core/record/inputs.ts";
 import type { Run, Task } from "../../core/record/run.ts";
-import { queueOf } from "../../core/reducer/place.ts";
-import type { Queue } from "../../core/reducer/queue.ts";
 import type { Reduction } from "../../core/reducer/reduce.ts";
 import { reduce } from "../../core/reducer/reduce.ts";
 import type { Context } from "../../core/reducer/reducing.ts";
@@ -20,18 +18,20 @@ import { CONFLICT, untilWritten } from "../store/documents.ts";
 import { type LogReader, remember } from "../store/log.ts";
 import { prepareCommit } from "../store/log-items.ts";
 import { patiently } from "../store/patience.ts";
-import { queueWrites, readQueue } from "../store/queue.ts";
+import type { StoredQueue } from "../store/queue.ts";
+import { queueWrites } from "../store/queue-writes.ts";
 import { listenerWrites } from "../store/signals.ts";
+import type { Moved } from "./queues.ts";
+import { currentQueue, numbersToSkip } from "./queues.ts";
 import { recordWrite } from "./records.ts";
 
-export interface Committed {
-  run: Run;
+export interface Committed extends Moved {
   /** The tasks that need a driver. */
   woken: Task[];
   /** The commit gave back reserved credit that other runs are waiting for. */
   released?: boolean;
-  /** The queue that it has joined or left. */
-  queue?: Queue;
+  /** The run whose place in a debounce it has taken. */
+  replaced?: { runId: string; queue: string };
   unchanged?: boolean;
 }
 
@@ -41,6 +41,7 @@ export interface Tries {
   conflicts: number;
   /** A write threw, so it may have landed. */
   uncertain: boolean;
+  stirred: Set<string>;
   uploaded: Set<string>;
   memory: Share;
   /** Set while this try has the tenant's account to itself in this process. */
@@ -93,6 +94,8 @@ export async function tryCommit(
 ): Promise<Committed | typeof CONFLICT> {
   const isBusy = tries.conflicts >= SHARING_TRIES;
   const context: Context = { plan, stored: log, now: 0, funds: isBusy ? "busy" : undefined, sharedIsBusy: isBusy };
+  const read = new Map<string, StoredQueue>();
+  Object.assign(context, { read, config: engine.host.config });
   let balance: Document<Balance | undefined> | undefined;
   for (;;) {
     context.now = engine.clock.now();
@@ -111,30 +114,36 @@ export async function tryCommit(
       case "needs":
         await log.load(reduction.values);
         continue;
-      case "needs queue":
-        context.queue = await readQueue(engine.table, reduction.name);
+      case "needs queue": {
+        const state = await currentQueue(engine, reduction.queue, { tenant: before.tenant, rank: reduction.rank });
+        read.set(reduction.queue.name, { ...state, skip: numbersToSkip(tries.conflicts) });
         continue;
+      }
       case "needs funds":
         tries.releaseAccount ??= await engine.locks.take(accountPartition(before.tenant));
         balance = await loadBalance(engine.table, before.tenant);
         context.funds = { freeMicroUsd: freeOf(balance.value) };
         continue;
     }
-    const { run, addition, posting, queueMove, listeners, appended, woken } = reduction;
+    const { run, addition, posting, moves, listeners, appended, woken } = reduction;
     const logged = addition.events.length
       ? await prepareCommit(engine.blobs, before.cursor, reduction, tries.uploaded)
       : undefined;
+    const mover = { tenant: run.tenant, runId: run.runId, since: context.now, host: engine.drivers.host };
     const writes = [
       recordWrite(run),
       ...(logged ? [logged.write] : []),
       ...(posting ? await ledgerWrites(engine, run, posting, balance) : []),
-      ...(queueMove ? queueWrites(run, queueMove, engine.drivers.host) : []),
+
       ...(listeners ? listenerWrites(run, listeners) : []),
       ...extra,
     ];
+    for (const [name, move] of moves)
+      writes.push(...(await queueWrites(engine.table, name, mover, move, read.get(name))));
     const write = (more: Write[]): Promise<boolean> =>
       engine.table.write([...writes, ...more]).catch((error: unknown) => {
         tries.uncertain = true;
+        for (const name of moves.keys()) tries.stirred.add(name);
         throw error;
       });
     const written = await (appended ? appendTurn(engine, run, turnOf(plan), appended, write) : write([]));
@@ -146,11 +155,14 @@ export async function tryCommit(
     if (!written) return CONFLICT;
     if (logged) remember(engine, run.uid, logged.commit, logged.size);
     publish(engine, before, run);
+    const queue = plan.settings.flow?.debounce?.name ?? "";
+    const replaced = moves.get(queue)?.latest !== undefined && read.get(queue)?.latest?.runId;
     return {
       run,
       woken,
+      moves,
+      replaced: replaced && replaced !== run.runId ? { runId: replaced, queue } : undefined,
       released: !!balance?.value?.waiters && !!posting && (posting.heldMicroUsd ?? 0) + posting.chargedMicroUsd < 0,
-      queue: queueMove && !run.place ? queueOf(plan) : undefined,
     };
   }
 }
@@ -165,7 +177,7 @@ export function persist<T>(
   until?: number,
 ): Promise<T> {
   const memory = new Share(engine.memory.commits);
-  const tries: Tries = { count: 0, conflicts: 0, uncertain: false, uploaded: new Set(), memory };
+  const tries: Tries = { count: 0, conflicts: 0, uncertain: false, stirred: new Set(), uploaded: new Set(), memory };
   const once = async (): Promise<T | typeof CONFLICT> => {
     try {
       const result = await attempt(tries);

@@ -1,7 +1,6 @@
 import type { Start } from "../../core/record/inputs.ts";
 import type { Run } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
-import { queueOf } from "../../core/reducer/place.ts";
 import { blankRun } from "../../core/reducer/start.ts";
 import { compile, type Settings } from "../../core/schema/program.ts";
 import type { Cursor } from "../../core/values/cursor.ts";
@@ -11,8 +10,10 @@ import { digest, randomId } from "../host/ids.ts";
 import type { Item } from "../host/ports.ts";
 import { LogReader } from "../store/log.ts";
 import { findReceipt, receiptWrite } from "../store/receipts.ts";
+import { send } from "./apply.ts";
 import { type Committed, persist, tryCommit } from "./commit.ts";
-import { moveQueueOn, startDrivers } from "./drivers.ts";
+import { startDrivers } from "./drivers.ts";
+import { moveQueuesOn } from "./queues.ts";
 import { readRecord, recordKey } from "./records.ts";
 
 /** The run that a key was first used for. It outlives the run, so a late repeat never starts a second one. */
@@ -63,7 +64,7 @@ export async function createRun(
   const created = await persist<Committed | { earlier: Found }>(engine, async (tries) => {
     if (tries.count > 0) {
       const stored = await readRecord(engine.table, recordKey(start));
-      if (stored?.uid === start.uid) return { run: stored, woken: openTasks(stored), queue: queueOf(plan) };
+      if (stored?.uid === start.uid) return { run: stored, woken: openTasks(stored), stirred: [...tries.stirred] };
       const earlier = stored ?? (await findEarlier(engine, tenant, keys));
       if (earlier) return { earlier };
       if (companion) await requireUnchanged(engine, companion);
@@ -83,6 +84,10 @@ export async function createRun(
   });
   if ("earlier" in created) return created;
   await startDrivers(engine, created.run, created.woken);
-  if (created.queue) await moveQueueOn(engine, created.queue);
+  await moveQueuesOn(engine, created);
+  const { replaced } = created;
+  // It would find out at the end of its own period.
+  if (replaced)
+    await send(engine, { tenant, runId: replaced.runId }, { type: "wake", queue: replaced.queue }).catch(() => {});
   return created;
 }

@@ -1,13 +1,11 @@
 import type { Run, Task } from "../../core/record/run.ts";
 import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
-import type { Queue } from "../../core/reducer/queue.ts";
-import { admissible } from "../../core/reducer/queue.ts";
+
 import { messageOf } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest, randomId } from "../host/ids.ts";
 import type { Errand, Hop, Lane } from "../host/machine.ts";
 import type { Key } from "../host/ports.ts";
-import { readQueue, reminderKey } from "../store/queue.ts";
 
 /** An Express execution lasts five minutes. The rest is for the clocks of different machines. */
 const EXPRESS_LIFE_MS = 285_000;
@@ -43,18 +41,9 @@ async function start({ drivers, log }: Pick<Engine, "drivers" | "log">, hop: Hop
 export const startErrand = (
   engine: Engine,
   items: Key[],
-  how?: Pick<Errand, "purpose" | "early" | "notBefore">,
+  how?: Pick<Errand, "purpose" | "early" | "notBefore" | "queue">,
 ): Promise<void> =>
   start(engine, { driver: randomId(), lane: "express", ...how, items: items.map(({ pk, sk }) => ({ pk, sk })) });
-
-/**
- * Follows a commit that has joined a queue or left a place. Each side writes and then reads, so of a run that joins
- * and one that leaves at the same moment, at least one sees that a waiter can go on.
- */
-export async function moveQueueOn(engine: Engine, { name, places }: Queue): Promise<void> {
-  const state = await readQueue(engine.table, name).catch(() => undefined);
-  if (!state || admissible(places, state).length) await startErrand(engine, [reminderKey(name)], { early: true });
-}
 
 /**
  * Starts a driver for each task. A name that has been used stays taken, so it covers the version and the task, and

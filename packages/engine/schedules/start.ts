@@ -1,3 +1,4 @@
+import { rankOf } from "../../core/flow/queue.ts";
 import type { Schedule } from "../../core/schema/schedule.ts";
 import { scheduledVariables } from "../../core/schema/schedule.ts";
 import { own } from "../../core/values/json.ts";
@@ -12,7 +13,7 @@ import type { ScheduleId } from "./store.ts";
 /** With `overlap: queue`, a time is skipped once this many runs wait. */
 const MAX_QUEUED = 100;
 
-const queueName = ({ tenant, id }: ScheduleId): string => `schedule ${digest(tenant, id)}`;
+const queueName = ({ tenant, id }: ScheduleId): string => `schedule/${digest(tenant, id)}`;
 
 export function submissionOf(host: Host, { tenant, id }: ScheduleId, schedule: Schedule, at: number): Submission {
   const { agent, goal, budget, timeoutMs, callback, overlap } = schedule;
@@ -22,7 +23,8 @@ export function submissionOf(host: Host, { tenant, id }: ScheduleId, schedule: S
     variables: scheduledVariables(own(host.agents, agent), schedule, scheduledFor),
     metadata: { ...schedule.metadata, schedule: id, scheduledFor },
   };
-  const queue = overlap === "allow" ? undefined : { name: queueName({ tenant, id }), places: 1 };
+  const queue =
+    overlap === "allow" ? undefined : { name: queueName({ tenant, id }), places: 1, label: { schedule: id } };
   return { tenant, request, queue, unattended: true };
 }
 
@@ -33,8 +35,12 @@ export async function overlapOf(
   { overlap = "skip" }: Schedule,
 ): Promise<string | undefined> {
   if (overlap === "allow") return undefined;
-  const { holders, waiters } = await readQueue(table, queueName(id));
-  const earlier = holders[0] ?? waiters[0]?.runId;
+  const { holders, waiters, length } = await readQueue(
+    table,
+    { name: queueName(id), places: 1 },
+    { ...id, rank: rankOf() },
+  );
+  const earlier = (holders[0] ?? waiters[0])?.runId;
   if (overlap === "skip") return earlier && `Its earlier run ${earlier} has not ended.`;
-  return waiters.length >= MAX_QUEUED ? `${MAX_QUEUED} of its runs are waiting.` : undefined;
+  return length >= MAX_QUEUED ? `${MAX_QUEUED} of its runs are waiting.` : undefined;
 }

@@ -1,73 +1,107 @@
-import type { Run } from "../../core/record/run.ts";
-import type { QueueMove, QueueState, Waiter } from "../../core/reducer/queue.ts";
+import type { QueueState, Waiter } from "../../core/flow/queue.ts";
+import type { Bucket } from "../../core/flow/window.ts";
+import type { Entry } from "../../core/record/waits.ts";
+import type { Queue, QueueLabel } from "../../core/schema/flow.ts";
+import { kindOfQueue } from "../../core/schema/flow.ts";
 import { pad } from "../host/ids.ts";
-import type { Item, Key, Table, Write } from "../host/ports.ts";
-/* A queue is a partition, with an item for each place that is taken and one for each waiter. */
+import type { Item, Key, Table } from "../host/ports.ts";
+import { scan } from "./documents.ts";
 
-/** `host` is the process that queued it. */
-export type StoredWaiter = Waiter & { host?: string; version: number };
+/*
+ * A queue is a partition. It has an item for each place that is taken and for each waiter, so a wide queue has no one
+ * item that all its users write. Each tenant's waiters are counted in up to `COUNTERS` items, by their numbers.
+ */
 
-/** More than any queue lets in at once. */
-const PAGE = 128;
+export const COUNTERS = 32;
 
-/** The commits that free a place see to the waiters. The sweeper looks this often, in case a process died just then. */
-export const QUEUE_CHECK_MS = 15_000;
+/** `host` is the process that queued it. `places` and `isPaced` are what it knew of the queue. */
+export type StoredWaiter = Waiter & {
+  since: number;
+  host?: string;
+  places?: number;
+  isPaced?: boolean;
+  evicts?: boolean;
+  version: number;
+};
 
-const partitionOf = (queue: string): string => `queue#${queue}`;
-const placeKey = (queue: string, number: number): Key => ({ pk: partitionOf(queue), sk: `place/${number}` });
-export const waiterKey = (queue: string, number: number): Key => ({
-  pk: partitionOf(queue),
-  sk: `wait/${pad(number, 12)}`,
-});
+export type Holder = { tenant: string; runId: string; since: number };
 
-/** The one item that keeps a queue due while anyone waits. It holds the number of places. */
-export const reminderKey = (queue: string): Key => ({ pk: partitionOf(queue), sk: "due" });
+export type Counter = { length: number; last: number; since: number; label?: QueueLabel };
 
-/** An item's key can be used again, so its version is random. A writer that read the old one cannot match the new. */
-const itemAt = (key: Key, value: unknown): Item => ({
-  ...key,
-  data: JSON.stringify(value),
-  version: Math.ceil(Math.random() * 2 ** 40),
-});
+/** How a provider that is in trouble is tried again. `pauses` is how many have followed each other with no success. */
+export type Pace = { places: number; pauses: number; pausedAt: number; pausedUntil: number };
 
-export const reminderWrite = (queue: string, places: number, now: number): Write => ({
-  put: { ...itemAt(reminderKey(queue), places), dueAt: now + QUEUE_CHECK_MS },
-});
+export const queueKey = (queue: string, sk: string): Key => ({ pk: `queue#${queue}`, sk });
 
-export const waiterWrite = (queue: string, { number, ...waiter }: Omit<StoredWaiter, "version">): Write => ({
-  put: itemAt(waiterKey(queue, number), waiter),
-});
+const ranksFrom = (rank: number): string => `wait/${pad(rank, 3)}/`;
 
-export type StoredQueue = Omit<QueueState, "waiters"> & { waiters: StoredWaiter[]; holders: string[] };
+export const waiterKey = (queue: string, tenant: string, { rank, number }: Entry): Key =>
+  queueKey(queue, `${ranksFrom(rank)}${pad(number, 12)}/${tenant}`);
 
-export async function readQueue(table: Table, queue: string): Promise<StoredQueue> {
-  const range = { pk: partitionOf(queue), from: "place/" };
-  const items = await table.query({ ...range, limit: PAGE });
-  const [last] = items.length < PAGE ? items.slice(-1) : await table.query({ ...range, reverse: true, limit: 1 });
-  const read = (kind: string, from: Item[]): StoredWaiter[] =>
-    from
-      .filter(({ sk }) => sk.startsWith(kind))
-      .map(({ sk, data, version }) => ({ ...JSON.parse(data), number: Number(sk.slice(kind.length)), version }));
-  const places = read("place/", items);
-  return {
-    taken: places.map(({ number }) => number),
-    holders: places.map(({ runId }) => runId),
-    waiters: read("wait/", items),
-    last: read("wait/", last ? [last] : [])[0]?.number ?? 0,
+export const counterKey = (queue: string, tenant: string, number: number): Key =>
+  queueKey(queue, `count/${tenant}/${number % COUNTERS}`);
+
+export const waiterOf = ({ data, version }: Item): StoredWaiter => ({ ...JSON.parse(data), version });
+
+export const waitersFrom = async (table: Table, queue: string, rank: number, limit: number): Promise<StoredWaiter[]> =>
+  (await table.query({ pk: queueKey(queue, "").pk, from: ranksFrom(rank), limit })).map(waiterOf);
+
+export const countersOf = (table: Table, queue: string, tenant: string): Promise<Item[]> =>
+  table.query({ pk: queueKey(queue, "").pk, from: `count/${tenant}/`, to: `count/${tenant}/~`, limit: COUNTERS + 1 });
+
+/** `items` are all that were read but the places and the waiters, by sort key. Writes depend on their versions. */
+export type StoredQueue = Omit<QueueState, "waiters"> & {
+  waiters: StoredWaiter[];
+  holders: Holder[];
+  items: Map<string, Item>;
+};
+
+/** As many waiters as could go on at once. A session's are all read. */
+const pageFor = ({ name, places = 32 }: Queue): number =>
+  kindOfQueue(name) === "session" ? 128 : Math.min(Math.max(places, 4), 64);
+
+/** With `joining`, it is read for a run that may have to join it. */
+export async function readQueue(
+  table: Table,
+  queue: Queue,
+  joining?: { tenant: string; rank: number },
+): Promise<StoredQueue> {
+  const { name, places = 0 } = queue;
+  const page = pageFor(queue);
+  const state: StoredQueue = {
+    ...{ taken: [], holders: [], waiters: [], length: 0, last: 0, fronts: {}, windows: {}, items: new Map() },
+    ...{ luck: Math.random(), skip: 0 },
   };
-}
-
-/** The writes that go with a run's commit. */
-export function queueWrites({ tenant, runId, updatedAt }: Run, move: QueueMove, host?: string): Write[] {
-  const { queue, joins, drops = [], takes, leaves } = move;
-  const writes: Write[] = drops.map((number) => ({ delete: waiterKey(queue, number) }));
-  if (joins) {
-    const waiter = waiterWrite(queue, { tenant, runId, host, number: joins.number });
-    writes.push({ ...waiter, ifVersion: 0 }, reminderWrite(queue, joins.places, updatedAt));
+  // The kinds of item come in the order of their names, so the waiters are last.
+  for await (const item of scan(table, { pk: queueKey(name, "").pk, from: "latest" }, places + page + 20)) {
+    const [kind, number] = item.sk.split("/");
+    if (kind === "wait") {
+      state.more = state.waiters.length === page;
+      if (state.more) break;
+      const waiter = waiterOf(item);
+      state.waiters.push(waiter);
+      state.fronts[waiter.rank] ??= waiter.number;
+    } else if (kind === "place") {
+      state.taken.push(Number(number));
+      state.holders.push(JSON.parse(item.data));
+    } else {
+      state.items.set(item.sk, item);
+      const value = JSON.parse(item.data);
+      if (kind === "rate") state.windows[Number(number)] = value as Bucket[];
+      else if (kind === "latest") state.latest = value;
+      else Object.assign(state, { places: (value as Pace).places, pausedUntil: (value as Pace).pausedUntil });
+    }
   }
-  // A place that is taken and left in one commit must have been free all the same.
-  const ifVersion = takes === undefined ? undefined : 0;
-  if (leaves !== undefined) writes.push({ delete: placeKey(queue, leaves), ifVersion });
-  else if (takes !== undefined) writes.push({ put: itemAt(placeKey(queue, takes), { tenant, runId }), ifVersion });
-  return writes;
+  if (!joining || !state.waiters.length) return state;
+
+  for (const item of await countersOf(table, name, joining.tenant)) {
+    const { length, last } = JSON.parse(item.data) as Counter;
+    state.items.set(item.sk, item);
+    state.length += length;
+    state.last = Math.max(state.last, last);
+  }
+  const isUnseen = state.more && !(joining.rank in state.fronts);
+  for (const { rank, number } of isUnseen ? await waitersFrom(table, name, joining.rank, 1) : [])
+    state.fronts[rank] = number;
+  return state;
 }

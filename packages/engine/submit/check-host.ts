@@ -12,6 +12,7 @@ import { own } from "../../core/values/json.ts";
 import { LIMITS } from "../../core/values/limits.ts";
 import { isoOf } from "../../core/values/time.ts";
 import { callbackIssues, destinationIssues } from "../callbacks/checks.ts";
+import { DRIVERS, providerIn } from "../host/config.ts";
 import { timingIssues } from "../host/cron.ts";
 import type { Host } from "../host/host.ts";
 import type { Tool } from "../host/tool.ts";
@@ -83,6 +84,20 @@ export function checkHost(host: Host): Issue[] {
   const { config, agents, module } = host;
   return [
     ...policyIssues(config.policy),
+    ...issue(
+      ["billing", "stripe"],
+      Boolean(config.pricing?.modelMultiplier && config.billing?.stripe && !config.billing.stripe.modelEventName) &&
+        "The charge on model cost needs a meter of its own. Add modelEventName",
+    ),
+    ...Object.keys(config.providers ?? {}).flatMap((name) =>
+      issue(
+        ["providers", name],
+        !providerIn(config, name) &&
+          !own(module.providers, name) &&
+          name !== "echo" &&
+          `Add a driver: one of ${DRIVERS.join(", ")}`,
+      ),
+    ),
     ...(config.egress?.allow ?? []).flatMap((entry, index) =>
       issue(
         ["egress", "allow", index],

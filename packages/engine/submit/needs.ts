@@ -22,16 +22,17 @@ export interface Needs {
   issues: Issue[];
   agents: { ref: string; path: Where; step?: SubRunStep }[];
   profiles: NonNullable<Settings["profiles"]>;
+  providers: Set<string>;
 }
 
 /** `priced`: a limit in dollars applies, so each model must have a price. */
-type Options = { tenant?: string; priced: boolean };
+type Options = { tenant?: string; priced: boolean; freeOfCost?: string[] };
 
 function modelProblem(
   host: Host,
   reference: ModelReference,
   step: PromptStep,
-  priced: boolean,
+  { priced, freeOfCost }: Options,
   needs: Needs,
 ): string | undefined {
   const { provider, model, price, capabilities } = resolveModel(host, reference);
@@ -39,6 +40,9 @@ function modelProblem(
   const name = `${provider}/${model}`;
   if (!price && (priced || step.contract?.maxCostUsd))
     return `maxCostUsd needs the price of ${name}. Add it to pricing.models in the config`;
+  if (!price && freeOfCost && !freeOfCost.includes(provider))
+    return `The tenant's model cost is counted, and ${name} has no price. Choose another model, or add it to pricing.models in the config`;
+  needs.providers.add(provider);
   const images = step.messages?.some(({ content }) => content.some(({ type }) => type === "image"));
   const wanted = {
     tools: step.tools?.length || step.agents?.length,
@@ -91,13 +95,14 @@ function connectionIssues(host: Host, { connections = [] }: Manifest, base: Wher
   });
 }
 
-export async function needsOf(
-  host: Host,
-  manifest: Manifest,
-  base: Where,
-  { tenant, priced }: Options,
-): Promise<Needs> {
-  const needs: Needs = { issues: connectionIssues(host, manifest, base), agents: [], profiles: {} };
+export async function needsOf(host: Host, manifest: Manifest, base: Where, options: Options): Promise<Needs> {
+  const { tenant } = options;
+  const needs: Needs = {
+    issues: connectionIssues(host, manifest, base),
+    agents: [],
+    profiles: {},
+    providers: new Set(),
+  };
   const steps: [Step, Where, Manifest][] = [];
   forEachStep(manifest, base, (...found) => steps.push(found));
   const said = new Set<string>();
@@ -117,7 +122,7 @@ export async function needsOf(
     const step = summarizerOf(owner);
     await check([...base, "messages", "context"], () =>
       step.model
-        ? modelProblem(host, step.model, step, priced, needs)
+        ? modelProblem(host, step.model, step, options, needs)
         : "A summary needs a model. Add summarizer.model",
     );
   }
@@ -135,12 +140,12 @@ export async function needsOf(
     for (const field of ["model", "fallbackModel"] as const) {
       const reference = step[field] ?? owner[field];
       const where = step[field] || owner !== manifest ? [...path, field] : [...base, field];
-      if (reference) await check(where, () => modelProblem(host, reference, step, priced, needs));
+      if (reference) await check(where, () => modelProblem(host, reference, step, options, needs));
     }
     const summarizer = step.policies?.context?.summarizer?.model ?? owner.policies?.context?.summarizer?.model;
     if (summarizer)
       await check([...path, "policies"], () =>
-        modelProblem(host, summarizer, { id: step.id, type: "prompt" }, priced, needs),
+        modelProblem(host, summarizer, { id: step.id, type: "prompt" }, options, needs),
       );
     const { outputSchema, tools = [], agents = [], contract } = step;
     if (outputSchema) await check([...path, "outputSchema"], () => compileSchema(outputSchema));

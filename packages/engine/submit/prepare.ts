@@ -21,6 +21,8 @@ export interface Prepared {
   usesDeployed: boolean;
   variables: Overrides;
   budget?: Allowance;
+  /** Those whose models it may call. */
+  providers: string[];
 }
 
 /** An agent by its id, or by a path whose file is named after its id. */
@@ -76,6 +78,8 @@ function govern(manifest: Manifest, { loop, contract }: RunRequest): Issue[] {
 export interface Preparing {
   /** With it, MCP servers are asked whether they have the tools that are named. */
   tenant?: string;
+  /** The tenant's model cost is limited or charged for, so each model needs a price, unless it is of these providers. */
+  freeOfCost?: string[];
   /** Is given what each manifest that came with the request uses of the host's, and throws to refuse it. */
   permit?(uses: Use[]): Promise<void>;
 }
@@ -84,7 +88,11 @@ export interface Preparing {
  * Everything that can be refused before a run exists. Gives what the run is to keep, with each agent that it may call
  * pinned as it is now.
  */
-export async function prepare(host: Host, request: RunRequest, { tenant, permit }: Preparing = {}): Promise<Prepared> {
+export async function prepare(
+  host: Host,
+  request: RunRequest,
+  { tenant, permit, freeOfCost }: Preparing = {},
+): Promise<Prepared> {
   const { agent, execution, budget, stream, timeoutMs, policy, callback, metadata } = request;
   if (!request.manifest === !agent)
     throw invalid("REQUEST_INVALID", [{ path: [], message: "Give exactly one of manifest and agent" }]);
@@ -104,13 +112,14 @@ export async function prepare(host: Host, request: RunRequest, { tenant, permit 
 
   const agents = new Map<string, Manifest>();
   const profiles: NonNullable<Settings["profiles"]> = {};
-  const issues: Issue[] = [];
+  const [issues, providers]: [Issue[], string[]] = [[], []];
   const isSent = (found: Manifest): boolean =>
     found === request.manifest || Object.values(request.agents ?? {}).includes(found);
   const queue: [Manifest, Issue["path"], sent: boolean][] = [[manifest, ["manifest"], isSent(given)]];
   for (const [next, base, sent] of queue) {
     if (sent) await permit?.(usesOf(next, base));
-    const needs = await needsOf(host, next, base, { tenant, priced: budget?.maxCostUsd !== undefined });
+    const needs = await needsOf(host, next, base, { tenant, freeOfCost, priced: budget?.maxCostUsd !== undefined });
+    providers.push(...needs.providers);
     const malformed = checkManifest(next, base).slice(0, 100);
     issues.push(
       ...(malformed.length ? malformed : nameIssues(next, base).slice(0, 100)),
@@ -145,6 +154,7 @@ export async function prepare(host: Host, request: RunRequest, { tenant, permit 
   };
   return {
     settings,
+    providers,
     usesDeployed: queue.some(([, , sent]) => !sent),
     variables: bound.variables,
     budget: allowanceOf(budget),

@@ -1,20 +1,24 @@
 import type { Run } from "../../core/record/run.ts";
 import { openTasks } from "../../core/record/tasks.ts";
 import type { TurnHook } from "../../core/record/turn.ts";
-import type { Settings } from "../../core/schema/program.ts";
+import type { Settings, Terms } from "../../core/schema/program.ts";
 import type { RunRequest } from "../../core/schema/request.ts";
 import type { Turn } from "../../core/sessions/turn.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { canonical, type JsonObject } from "../../core/values/json.ts";
 import { requireGrants } from "../admission/grants.ts";
-import { type Balance, balanceOf, loadBalance, stepPrice } from "../billing/balance.ts";
+import { type Balance, balanceOf, stepPrice } from "../billing/balance.ts";
+import { loadAccount, requireMonthsRoom } from "../billing/terms.ts";
 import type { Engine } from "../host/engine.ts";
+import type { Host } from "../host/host.ts";
 import { digest, randomId } from "../host/ids.ts";
 import type { Companion } from "../runs/create.ts";
 import { createRun, type Found, findEarlier } from "../runs/create.ts";
 import { startDrivers } from "../runs/drivers.ts";
 import { loadRun } from "../runs/records.ts";
+import { hostFor, ownKeysOf } from "../tenants/provider-keys.ts";
 import { DEFAULT_TENANT } from "../tenants/tenants.ts";
+import { flowFor } from "./flow.ts";
 import { prepare } from "./prepare.ts";
 
 export interface Submission {
@@ -35,10 +39,10 @@ export interface Submission {
 /** For a repeat, `stored` is the earlier run, unless that has been deleted. */
 type Submitted = { run: Run } | { earlier: Found; stored?: Run };
 
-/** Gives the balance of a prepaid tenant, which must cover one step. */
-export async function requireCredit({ table, host }: Engine, tenant: string): Promise<Balance | undefined> {
-  const { value: balance } = await loadBalance(table, tenant);
-  if (!balance || balanceOf(balance) >= stepPrice(host.config)) return balance;
+/** A prepaid tenant's balance must cover one step. */
+export function requireCredit({ config }: Host, tenant: string, balance: Balance | undefined): void {
+  const least = Math.max(stepPrice(config), config.pricing?.modelMultiplier ? 1 : 0);
+  if (!balance || balanceOf(balance) >= least) return;
   const message = `The tenant ${tenant} has no credit left. Add credit, then submit again.`;
   throw new StepwellError("no_credit", "CREDIT_EXHAUSTED", message);
 }
@@ -48,18 +52,40 @@ async function createUnlessRepeated(engine: Engine, submission: Submission): Pro
   const earlier = await findEarlier(engine, tenant, keys, request.runId);
   if (earlier) return { earlier };
 
-  const { settings, usesDeployed, variables, budget } = await prepare(engine.host, request, {
-    tenant: unattended || engine.isApart ? undefined : tenant,
-    permit: (uses) => requireGrants(engine.table, tenant, uses),
-  });
+  const { table, host, clock } = engine;
+  const { balance, terms } = await loadAccount(table, tenant);
+  const [ownKeys, { concurrentRuns, monthlyModelCostUsd } = {}] = [ownKeysOf(host, terms), terms.limits];
+  const modelMultiplier = host.config.pricing?.modelMultiplier || undefined;
+  const isMetered = monthlyModelCostUsd !== undefined || (modelMultiplier && tenant !== DEFAULT_TENANT);
+  const { settings, usesDeployed, variables, budget, providers } = await prepare(
+    hostFor(engine, tenant, terms),
+    request,
+    {
+      freeOfCost: isMetered ? [...ownKeys, "echo"] : undefined,
+      tenant: unattended || engine.isApart ? undefined : tenant,
+      permit: (uses) => requireGrants(engine.table, tenant, uses),
+    },
+  );
   const confidential = (usesDeployed && tenant !== DEFAULT_TENANT) || undefined;
-  const stepMicroUsd = stepPrice(engine.host.config);
-  const balance = unattended ? (await loadBalance(engine.table, tenant)).value : await requireCredit(engine, tenant);
+  // A session orders its own turns, and their variables are not known yet.
+  const flow = turn ? undefined : flowFor(tenant, settings.manifest, variables);
+  if (!unattended) requireCredit(host, tenant, balance);
+  if (!unattended && providers.some((provider) => !ownKeys.includes(provider)))
+    await requireMonthsRoom(table, tenant, terms, clock.now());
+  const pinned: Terms = {
+    ownKeys: ownKeys.length && !turn?.live ? ownKeys : undefined,
+    limitsRuns: concurrentRuns === undefined ? undefined : true,
+    limitsCost: monthlyModelCostUsd === undefined ? undefined : true,
+    ranksCalls:
+      flow?.priority && (!request.manifest || tenant === DEFAULT_TENANT) && !request.agents ? true : undefined,
+  };
   const runId = request.runId ?? `run_${randomId()}`;
   const requestHash = keys.length || request.runId ? digest(canonical(request)) : undefined;
-  const start = { tenant, runId, requestHash, variables, budget, stepMicroUsd, prepaid: balance !== undefined };
+  const price = { stepMicroUsd: stepPrice(host.config), modelMultiplier, prepaid: balance !== undefined };
+  const start = { tenant, runId, requestHash, variables, budget, ...price };
   const session = turn?.settings as JsonObject | undefined;
-  const all = { ...settings, origin, traceparent, confidential, session, queue, live: turn?.live };
+  const all: Settings = { ...settings, origin, traceparent, confidential, session, queue, flow, live: turn?.live };
+  if (Object.values(pinned).some(Boolean)) all.terms = pinned;
   return createRun(engine, { ...start, hooks: turn?.hooks }, all, keys, companion);
 }
 

@@ -13,13 +13,14 @@ import { readableBytes, summaryRequest } from "../context/summary.ts";
 import { withToolMedia } from "../context/tool-media.ts";
 import { compileSchema } from "../host/json-schema.ts";
 import type { Model, ModelOutcome, ModelReply, ModelRequest } from "../host/model.ts";
-import { resolveModel } from "../models/resolve.ts";
 import { replyTooLarge } from "../models/wire/reply-size.ts";
 import type { Assignment } from "../runs/assignment.ts";
 import { readTranscript } from "../runs/transcript.ts";
 import { type Catalog, catalogFor, unavailableTools } from "../tools/catalog.ts";
 import { vetCalls } from "../tools/vet.ts";
 import { streamDeltas } from "./deltas.ts";
+import type { ModelAccess } from "./model-access.ts";
+import { failedCall, modelAccess } from "./model-access.ts";
 import { openingFor, REVIEW_SCHEMA } from "./stages.ts";
 
 const failed = (error: Failure): Outcome => ({ type: "failed", error });
@@ -66,25 +67,36 @@ function limitProblem({ limits }: Manifest, messages: Message[]): Failure | unde
 
 /** A summary is a model call like any other, so it takes this task, and its owner then asks again. */
 async function summarize(
+  access: ModelAccess,
   model: Model,
   request: ModelRequest,
   extras: Pick<Reply, "summarized" | "notices">,
 ): Promise<Outcome> {
+  const obstacle = await access.obstacle(model, request);
+  if (obstacle) return obstacle;
   const outcome = await model.call(request);
   const code = "CONTEXT_SUMMARY_FAILED";
-  if (!outcome.ok) return { type: "failed", error: { ...outcome.error, code }, retryAfterMs: outcome.retryAfterMs };
+  if (!outcome.ok) return failedCall(outcome, code);
   const { content, finishReason } = outcome.reply;
   if (textOf(content).trim() && (finishReason === "stop" || finishReason === "length"))
-    return { type: "reply", reply: { ...replyOf(model, request.messages, outcome.reply), ...extras } };
+    return {
+      type: "reply",
+      reply: { ...replyOf(model, request.messages, outcome.reply), ...extras, ownKey: access.hasOwnKey(model) },
+    };
   const fix = "Raise summarizer.maxOutputTokens, or choose another summarizer.model.";
   return failed(failure(code, `${model.provider}/${model.model} wrote no summary (${finishReason}). ${fix}`));
 }
 
-function summarizeConversation({ plan: { settings }, signal }: Assignment<"model">, model: Model): Promise<Outcome> {
+function summarizeConversation(
+  { plan: { settings }, signal }: Assignment<"model">,
+  access: ModelAccess,
+  model: Model,
+): Promise<Outcome> {
   const { summarizer } = settings.manifest.messages?.context ?? {};
   const dropped = settings.messages?.slice(0, settings.compaction?.dropped) ?? [];
   const messages = summaryRequest(dropped, summarizer, readableBytes(model.capabilities.maxInputTokens));
   return summarize(
+    access,
     model,
     { messages, maxOutputTokens: summarizer?.maxOutputTokens, signal },
     { summarized: dropped.length },
@@ -104,10 +116,11 @@ export async function callModel(assignment: Assignment<"model">, hooks?: ModelHo
   const node = nodeAt<PromptStep>(plan.program, task.owner.step);
   const { step } = node;
   const reference = modelOf(manifest, step, fallback) ?? "";
+  const access = await modelAccess(assignment);
   const model = plan.settings.live
     ? (await import("../models/realtime/model.ts")).liveModel(engine.host, reference, held?.respond)
-    : resolveModel(engine.host, reference);
-  if (task.owner.step === plan.program.summarizer?.key) return summarizeConversation(assignment, model);
+    : access.resolve(reference);
+  if (task.owner.step === plan.program.summarizer?.key) return summarizeConversation(assignment, access, model);
   const { capabilities } = model;
   const found = await catalogFor(engine.host, plan, step, run.tenant);
   const catalog = hooks ? await hooks.catalog(found) : found;
@@ -118,7 +131,7 @@ export async function callModel(assignment: Assignment<"model">, hooks?: ModelHo
   const offers = [...catalog.values()].map(({ offer }) => offer);
   const tools = stage || !offers.length ? undefined : offers;
   const { summarizer } = node.policies.context ?? {};
-  const writer = summarizer?.model ? resolveModel(engine.host, summarizer.model) : model;
+  const writer = summarizer?.model ? access.resolve(summarizer.model) : model;
   const shown = (messages: Message[]): Message[] => withToolMedia(messages, capabilities.imageInput !== false);
   const fitted = fitContext({
     rounds: stage ? [] : transcript.rounds.map(shown),
@@ -138,7 +151,7 @@ export async function callModel(assignment: Assignment<"model">, hooks?: ModelHo
   const notices: Reply["notices"] = reduced ? [{ type: "context.reduced", data: { scope: "step", ...reduced } }] : [];
   if (fitted.kind === "summarize") {
     const request = { messages, maxOutputTokens: summarizer?.maxOutputTokens, signal };
-    return summarize(writer, request, { summarized: fitted.rounds, notices });
+    return summarize(access, writer, request, { summarized: fitted.rounds, notices });
   }
   const missing = stage ? [] : unavailableTools(plan, step, found);
   if (missing.length) notices.push({ type: "diagnostic", data: { code: "TOOLS_UNAVAILABLE", tools: missing } });
@@ -149,6 +162,8 @@ export async function callModel(assignment: Assignment<"model">, hooks?: ModelHo
   const cap =
     step.maxOutputTokens &&
     Math.min(step.maxOutputTokens * 2 ** doublings, capabilities.maxOutputTokens ?? Number.POSITIVE_INFINITY);
+  const obstacle = await access.obstacle(model, { messages, tools, maxOutputTokens: cap, signal });
+  if (obstacle) return obstacle;
   const deltas =
     plan.settings.stream && !stage && capabilities.streaming !== false ? streamDeltas(assignment) : undefined;
   const request: ModelRequest = {
@@ -163,7 +178,7 @@ export async function callModel(assignment: Assignment<"model">, hooks?: ModelHo
   };
   const outcome = await (hooks ? hooks.call(model, request) : model.call(request));
   const rest = await deltas?.end();
-  if (!outcome.ok) return { type: "failed", error: outcome.error, retryAfterMs: outcome.retryAfterMs };
+  if (!outcome.ok) return failedCall(outcome);
 
   const reply = replyOf(model, messages, outcome.reply);
   const text = textOf(reply.content);
@@ -173,7 +188,7 @@ export async function callModel(assignment: Assignment<"model">, hooks?: ModelHo
     const message = `${model.provider}/${model.model} was not sent ${omitted.join(", ")}, which it refuses.`;
     notices.push({ type: "diagnostic", data: { code: "MODEL_OPTIONS_OMITTED", options: omitted, message } });
   }
-  Object.assign(reply, { notices, unconstrained });
+  Object.assign(reply, { notices, unconstrained, ownKey: access.hasOwnKey(model) });
   if (!stage && callsOf(reply.content).length)
     Object.assign(reply, await vetCalls(assignment, step, catalog, transcript.effects, outcome.reply));
   else if (outputSchema) Object.assign(reply, await checkAnswer(outputSchema, text));

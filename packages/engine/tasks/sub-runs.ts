@@ -17,6 +17,7 @@ import { createRun } from "../runs/create.ts";
 import { loadRun, type RunKey, requireRun } from "../runs/records.ts";
 import { reportToParent } from "../runs/report.ts";
 import { LogReader } from "../store/log.ts";
+import { flowFor, handedDown } from "../submit/flow.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
 
 /** Chores are retried without end, so a parent would wait for ever on a message that can never get through. */
@@ -59,6 +60,8 @@ async function startChild(assignment: Assignment<"direct">, child: Child, order:
   const caller = child.owner && plan.program.nodes[child.owner.step]?.step;
   const settings: Settings = {
     ...{ manifest, agents, profiles, width, stream, policy, traced, origin, confidential },
+    flow: flowFor(run.tenant, manifest, bound.variables, child.detached ? undefined : handedDown(plan.settings.flow)),
+    terms: plan.settings.terms,
     traceparent: traceparentOf(run, plan.settings, `child ${childRunId(run, child.id)}`),
     messages: bound.messages,
     compaction: bound.compaction,
@@ -78,7 +81,11 @@ async function startChild(assignment: Assignment<"direct">, child: Child, order:
     width: child.width,
     spent: treeTally(run),
   };
-  const price = { stepMicroUsd: bill.stepMicroUsd, prepaid: bill.held !== undefined };
+  const price = {
+    stepMicroUsd: bill.stepMicroUsd,
+    modelMultiplier: bill.modelMultiplier,
+    prepaid: bill.held !== undefined,
+  };
   const id = childRunId(run, child.id);
   const start = { tenant, runId: id, variables: bound.variables, lineage, ...price };
   // The key outlives the child, so a worker that stalls here cannot start it again after a delete.

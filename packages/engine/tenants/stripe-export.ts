@@ -55,7 +55,7 @@ async function exportRow(job: Job, meter: StripeMeter, customer: string, key: Ke
   const sent: Sending =
     now - sentAt > KNOWN_FOR_MS
       ? { outcome: "never", problem: IN_DOUBT }
-      : await meter.send(meterIdentifier(key), customer, row.used.steps, row.at);
+      : await meter.send(meterIdentifier(key), customer, row.used, row.at);
   const { exportAfter: _, problem: __, ...rest } = row;
   const problem = sent.outcome === "taken" ? undefined : sent.problem;
   const changes = {

@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import Stripe from "stripe";
 import { messageOf } from "../../core/values/errors.ts";
+import type { Meter } from "../../core/values/usage.ts";
 import type { Config, Env } from "../host/config.ts";
 import { readSetting } from "../host/config.ts";
 import { redact } from "../net/redact.ts";
@@ -19,13 +20,15 @@ const NO_METER = /no_meter|archived_meter|no active meter/i;
 export class StripeMeter {
   readonly #stripe: Stripe;
   readonly #eventName: string;
+  readonly #modelEventName: string | undefined;
   readonly #secrets: string[];
   readonly #checked = new LRUCache<string, true>({ max: 1000, ttl: 600_000 });
 
-  constructor({ apiKey, eventName, baseURL }: Settings, env: Env) {
+  constructor({ apiKey, eventName, modelEventName, baseURL }: Settings, env: Env) {
     const url = baseURL ? new URL(readSetting(baseURL, env, "the address of Stripe's API")) : undefined;
     const key = readSetting(apiKey, env, "a Stripe secret key");
     this.#eventName = eventName;
+    this.#modelEventName = modelEventName;
     this.#secrets = [key];
     this.#stripe = new Stripe(key, {
       ...(url && {
@@ -47,16 +50,27 @@ export class StripeMeter {
       this.#stripe.billing.meters.list({ status: "active", limit: 100 }).catch(() => undefined),
     ]);
     if (found.deleted) return `Stripe has no customer ${customer}. Correct the tenant's stripeCustomerId.`;
-    if (meters?.has_more === false && !meters.data.some(({ event_name }) => event_name === this.#eventName))
-      return `Stripe has no active meter for the event ${this.#eventName}. Create it.`;
+    const isMissing = (name?: string): unknown => name && !meters?.data.some(({ event_name }) => event_name === name);
+    const missing = meters?.has_more === false && [this.#eventName, this.#modelEventName].find(isMissing);
+    if (missing) return `Stripe has no active meter for the event ${missing}. Create it.`;
     this.#checked.set(customer, true);
     return undefined;
   }
 
+  /** Sends a row's steps, and then its charge on model cost. */
+  async send(identifier: string, customer: string, used: Meter, at: number): Promise<Sending> {
+    const { steps, modelChargeMicroUsd: charge } = used;
+    const first = await this.#sendEvent(this.#eventName, identifier, customer, steps, at);
+    if (first.outcome !== "taken" || !charge || !this.#modelEventName) return first;
+    const second = await this.#sendEvent(this.#modelEventName, `${identifier}_model`, customer, charge, at);
+    // Stripe has counted a part of the row.
+    return second.outcome === "not yet" ? { ...second, outcome: "unknown" } : second;
+  }
+
   /** It has no idempotency key of the row's, since Stripe would answer that with the same 500 for a day. */
-  async send(identifier: string, customer: string, steps: number, at: number): Promise<Sending> {
-    const payload = { stripe_customer_id: customer, value: String(steps) };
-    const event = { event_name: this.#eventName, identifier, timestamp: Math.floor(at / 1000), payload };
+  async #sendEvent(name: string, identifier: string, customer: string, value: number, at: number): Promise<Sending> {
+    const payload = { stripe_customer_id: customer, value: String(value) };
+    const event = { event_name: name, identifier, timestamp: Math.floor(at / 1000), payload };
     try {
       await this.#stripe.billing.meterEvents.create(event);
       return { outcome: "taken" };

@@ -169,6 +169,9 @@ async function follow(
       ? startTurn(acting, match)
       : startRun(acting, match, delivery.isHeld ? runId : undefined));
   } catch (error) {
+    // Not every sender tries again after a 429.
+    if (error instanceof StepwellError && error.code === "QUEUE_FULL")
+      return { outcome: "held", runId, reason: error.message };
     if (!(error instanceof StepwellError) || error.retryable) throw error;
     return isHostFault(error)
       ? { outcome: "held", runId, reason: error.message }

@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import path from "node:path";
 import { parse } from "dotenv";
+import { StepwellError } from "../../core/values/errors.ts";
 import { readText } from "./text.ts";
 
 /** A folder named `.env` is someone's Python environment. */
@@ -14,7 +15,13 @@ function variablesIn(folder: string, name: string): Record<string, string> | und
  * set wins over `.env`, and `.env.STAGE` wins over both. Gives the stage's own, if it has a file.
  */
 export function loadEnv(folder: string, stage?: string): Record<string, string> | undefined {
-  for (const [name, value] of Object.entries(variablesIn(folder, ".env") ?? {})) process.env[name] ??= value;
+  const common = variablesIn(folder, ".env") ?? {};
+  if (common.STEPWELL_STAGE && common.STEPWELL_STAGE !== stage) {
+    const message =
+      "STEPWELL_STAGE in .env is read too late to choose a stage. Remove it, and set it in the shell or use --stage.";
+    throw new StepwellError("invalid", "CONFIG_INVALID", message);
+  }
+  for (const [name, value] of Object.entries(common)) process.env[name] ??= value;
   const own = stage === undefined ? undefined : variablesIn(folder, `.env.${stage}`);
   Object.assign(process.env, own);
   return own;

@@ -20,6 +20,17 @@ function merge(base: Json | undefined, over: Json | undefined): Json | undefined
   return Object.fromEntries(keys.map((key) => [key, merge(own(base, key), own(over, key))]));
 }
 
+/** A null that removes nothing is most likely a slip, and would leave the field in force. */
+function idleNulls(base: Json | undefined, over: Json | undefined, path: Issue["path"]): Issue[] {
+  if (!isObject(over)) return [];
+  const fields = isObject(base) ? base : {};
+  return Object.entries(over).flatMap(([key, value]) => {
+    if (value !== null) return isObject(fields[key]) ? idleNulls(fields[key], value, [...path, key]) : [];
+    const message = `There is no such field to remove. ${suggest(key, Object.keys(fields))}`;
+    return Object.hasOwn(fields, key) ? [] : [{ path: [...path, key], message }];
+  });
+}
+
 /** A config as a stage sees it, and where each of its fields was written. */
 export function staged(
   written: unknown,
@@ -52,6 +63,8 @@ export function staged(
         : error;
     }
   };
+  const slips = Object.entries(stages).flatMap(([name, over]) => idleNulls(rest, over, ["stages", name]));
+  if (slips.length) throw invalid("CONFIG_INVALID", slips);
   const wanted = views(stage);
   // A slip in production's section is found on a laptop.
   for (const name of Object.keys(stages)) views(name);

@@ -16,6 +16,7 @@ import {
   type RunLocator,
   whyNoResult,
 } from "./execution.ts";
+import { ProviderKeys, Queues } from "./flow.ts";
 import { portable } from "./portable.ts";
 import { Schedules } from "./schedules.ts";
 
@@ -26,11 +27,15 @@ export class ApiEngine implements ExecutionEngine {
   readonly name: string;
   readonly api: Api;
   readonly schedules: Schedules;
+  readonly queues: Queues;
+  readonly providerKeys: ProviderKeys;
 
   constructor(name: string, api: Api) {
     this.name = name;
     this.api = api;
     this.schedules = new Schedules(api);
+    this.queues = new Queues(api);
+    this.providerKeys = new ProviderKeys(api);
   }
 
   async submit(request: ExecutionRequest): Promise<ExecutionHandle> {

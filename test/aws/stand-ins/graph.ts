@@ -4,7 +4,7 @@ import { copyFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { ACCOUNT, awsEnv, ROOT, SST_PLATFORM, WORK } from "./tools.ts";
+import { awsEnv, ROOT, SST_PLATFORM, WORK } from "./tools.ts";
 
 export interface Resource {
   type: string;

@@ -14,6 +14,7 @@ const RENAMED_FIELDS = {
   aws_lambda_function: { name: "function_name" },
   aws_lambda_permission: { function: "function_name" },
   aws_cloudwatch_metric_alarm: { name: "alarm_name" },
+  aws_sns_topic_subscription: { topic: "topic_arn" },
 };
 
 const snake = (name: string) => name.replace(/(?<=[a-z0-9])[A-Z]/g, "_$&").toLowerCase();

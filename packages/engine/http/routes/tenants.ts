@@ -5,6 +5,10 @@ import { identifier, json, name } from "../../../core/schema/fields.ts";
 import { describeIssues } from "../../../core/values/errors.ts";
 import { addCredit } from "../../admission/credit.ts";
 import { balanceOf } from "../../billing/balance.ts";
+import type { TenantLimits } from "../../billing/terms.ts";
+import { changeTerms, loadAccount, tenantLimits } from "../../billing/terms.ts";
+import type { Engine } from "../../host/engine.ts";
+import { stirQueue } from "../../runs/queues.ts";
 import { CONFLICT, untilWritten } from "../../store/documents.ts";
 import { type ApiKey, type KeyView, keyView, listKeys, mintKey, revokeKey } from "../../tenants/keys.ts";
 import { createTenant, grantsOf, loadTenant, requireTenant, type Tenant, updateTenant } from "../../tenants/tenants.ts";
@@ -22,9 +26,26 @@ const tools = z
   .optional()
   .describe("Patterns: the host's tools, connections and functions that a manifest or agent sent in a request may use");
 
-const tenantView = z.object({ id: z.string(), stripeCustomerId, tools });
+const limits = tenantLimits.optional();
 
-const showTenant = (tenant: Pick<Tenant, "id" | "stripeCustomerId" | "tools">): z.infer<typeof tenantView> => ({
+const tenantView = z.object({ id: z.string(), stripeCustomerId, tools, limits });
+
+/** A limit that is left out stays as it is. */
+async function setLimits(engine: Engine, id: string, given: z.infer<typeof limits>): Promise<TenantLimits | undefined> {
+  if (!given) return (await loadAccount(engine.table, id)).terms.limits;
+  const terms = await changeTerms(engine, id, (before) => {
+    const kept = Object.entries({ ...before.limits, ...given }).filter(([, value]) => value !== null);
+    return { limits: kept.length ? Object.fromEntries(kept) : undefined };
+  });
+  await stirQueue(engine, `tenant/${id}`);
+  return terms.limits;
+}
+
+const showTenant = (
+  tenant: Pick<Tenant, "id" | "stripeCustomerId" | "tools">,
+  limits?: TenantLimits,
+): z.infer<typeof tenantView> => ({
+  limits,
   id: tenant.id,
   stripeCustomerId: tenant.stripeCustomerId,
   tools: grantsOf(tenant),
@@ -113,24 +134,25 @@ export const tenantRoutes: Route[] = [
   route({
     method: "GET",
     path: "/v1/tenants/:id",
-    summary: "Get a tenant's grants and Stripe customer",
+    summary: "Get a tenant's grants, limits and Stripe customer",
     access: "admin",
     result: tenantView,
     async handle({ engine: { table }, param }) {
       await requireTenant(table, param("id"));
-      return showTenant((await loadTenant(table, param("id"))).value ?? { id: param("id") });
+      const { terms } = await loadAccount(table, param("id"));
+      return showTenant((await loadTenant(table, param("id"))).value ?? { id: param("id") }, terms.limits);
     },
   }),
   route({
     method: "PATCH",
     path: "/v1/tenants/:id",
-    summary: "Replace a tenant's grants, or its Stripe customer",
+    summary: "Change a tenant's grants, limits or Stripe customer",
     access: "admin",
-    body: z.strictObject({ stripeCustomerId, tools }),
+    body: z.strictObject({ stripeCustomerId, tools, limits }),
     result: tenantView,
-    async handle({ engine, param, body }) {
+    async handle({ engine, param, body: { limits, ...fields } }) {
       await requireTenant(engine.table, param("id"));
-      return showTenant(await updateTenant(engine, param("id"), body));
+      return showTenant(await updateTenant(engine, param("id"), fields), await setLimits(engine, param("id"), limits));
     },
   }),
   route({

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { statement, statementCsv, statementRow, usageOf, usageView } from "../../billing/statements.ts";
+import { loadAccount, monthsCost } from "../../billing/terms.ts";
 import { unexportedOf } from "../../billing/unexported.ts";
 import { type Route, route } from "../api/route.ts";
 
@@ -11,10 +12,15 @@ export const usageRoutes: Route[] = [
     path: "/v1/usage",
     summary: "Get the tenant's totals and balance",
     result: usageView,
-    handle: async ({ engine: { table, host }, caller: { tenant } }) => ({
-      ...(await usageOf(table, tenant)),
-      unexported: host.config.billing?.stripe && (await unexportedOf(table, tenant)),
-    }),
+    async handle({ engine: { table, host, clock }, caller: { tenant } }) {
+      const { limits } = (await loadAccount(table, tenant)).terms;
+      return {
+        ...(await usageOf(table, tenant)),
+        limits,
+        monthModelCostMicroUsd: limits?.monthlyModelCostUsd && (await monthsCost(table, tenant, clock.now())),
+        unexported: host.config.billing?.stripe && (await unexportedOf(table, tenant)),
+      };
+    },
   }),
   route({
     method: "GET",

@@ -2,6 +2,7 @@ import type { RealtimeSessionCreateRequest } from "openai/resources/realtime/rea
 import type { ModelReference } from "../../../core/schema/fields.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
 import { own } from "../../../core/values/json.ts";
+import { providerIn } from "../../host/config.ts";
 import type { Host } from "../../host/host.ts";
 import { profileOf } from "../resolve.ts";
 import type { Target } from "../wire/endpoint.ts";
@@ -13,8 +14,7 @@ export const unsupported = (what: string, fix: string): StepwellError =>
 
 export function targetOf(host: Host, reference: ModelReference): Target {
   const { provider, model, options, capabilities } = profileOf(host, reference);
-  const builtIn = provider === "openai" ? ({ driver: "openai" } as const) : undefined;
-  const config = own(host.config.providers, provider) ?? builtIn;
+  const config = providerIn(host.config, provider);
   if (own(host.module.providers, provider) || (config?.driver !== "openai" && config?.driver !== "openai-compatible"))
     throw unsupported(`the provider "${provider}"`, "Use one whose driver is openai or openai-compatible");
   const [option] = Object.keys({ ...options, ...(typeof reference === "object" && reference.options) });

@@ -127,7 +127,8 @@ export function classify(error: unknown, { endpoint, model }: Target): ModelOutc
           "MODEL_REPLY_INCOMPLETE",
           `${name} did not send a whole reply (${cause}). Try again.${start ? ` It began: ${start}` : ""}`,
         ];
-  return { ok: false, error: { code, message, retryable: true } };
+  const network = error instanceof Unreachable && (root as NodeJS.ErrnoException | undefined)?.code;
+  return { ok: false, error: { code, message, retryable: true, ...(network && { details: { cause: network } }) } };
 }
 
 function rootCause(error: unknown): unknown {

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { STATUS_OF, STATUSES, type StopReason } from "../../../core/record/run.ts";
 import { json, jsonObject } from "../../../core/schema/fields.ts";
+import { QUEUE_KINDS } from "../../../core/schema/flow.ts";
 import { conversationMessage, message } from "../../../core/schema/messages.ts";
 import type { Meter } from "../../../core/values/usage.ts";
 import { maybe, runError, time, tokens } from "../../host/shapes.ts";
@@ -17,7 +18,12 @@ const runUsage = z.object({
   estimatedCost: z.number().optional().describe("The model provider's price in dollars, from pricing.models"),
 });
 
-export const showUsage = ({ costMicroUsd, ...usage }: Meter): RunUsage => ({
+export const showUsage = ({
+  costMicroUsd,
+  modelChargeMicroUsd: _,
+  ownKeyCostMicroUsd: __,
+  ...usage
+}: Meter): RunUsage => ({
   ...usage,
   ...(costMicroUsd && { estimatedCost: costMicroUsd / 1e6 }),
 });
@@ -40,7 +46,13 @@ const approval = z.object({
 });
 
 const wait = z.object({
-  kind: z.enum(["approval", "sleep", "signal", "queue"]),
+  kind: z.enum(["approval", "sleep", "signal", "queue", "provider"]),
+  queue: z.enum(QUEUE_KINDS).optional().describe("The kind of queue"),
+  provider: maybe,
+  reason: z
+    .enum(["limit", "rate_limited", "outage"])
+    .optional()
+    .describe("The config's limit, or the provider's answer"),
   stepId: maybe,
   until: time.optional(),
   runId: maybe.describe("The sub-run that waits"),

@@ -1,11 +1,15 @@
+import { calledBy } from "../../../core/flow/calls.ts";
 import { pendingApprovals } from "../../../core/record/approvals.ts";
 import { childRunId } from "../../../core/record/children.ts";
 import { type CallInDoubt, childrenInDoubt, ownCallsInDoubt } from "../../../core/record/doubts.ts";
 import { isActive, type Run } from "../../../core/record/run.ts";
-import { openWaits } from "../../../core/record/waits.ts";
+import { isWork } from "../../../core/record/tasks.ts";
+import { isForCalls, openWaits } from "../../../core/record/waits.ts";
 import { callbacksOwed } from "../../../core/reducer/callbacks.ts";
+import { kindOfQueue } from "../../../core/schema/flow.ts";
 import type { JsonObject } from "../../../core/values/json.ts";
 import { isoOf } from "../../../core/values/time.ts";
+import { chargeFor } from "../../../core/values/usage.ts";
 import type { Engine } from "../../host/engine.ts";
 import { LogReader } from "../../store/log.ts";
 import { loadRun } from "../records.ts";
@@ -41,14 +45,28 @@ function showApproval(url: string, { omitted = [], ...approval }: JsonObject): A
 }
 
 async function showWaits(engine: Engine, run: Run, log = new LogReader(engine, run)): Promise<RunView["waits"]> {
-  const waits = openWaits(run);
-  const plan = waits.some(({ owner }) => owner) ? await log.plan() : undefined;
+  const waits = openWaits(run).filter((wait): boolean => !isForCalls(wait));
+  const calls = run.stop
+    ? []
+    : run.tasks.filter(isWork).filter(({ held, trouble, lease }) => !lease && (held || trouble));
+  const plan = calls.length || waits.some(({ owner }) => owner) ? await log.plan() : undefined;
   const shown: RunView["waits"] = waits.map((wait) => ({
     kind: wait.kind,
     stepId: wait.owner && plan?.program.nodes[wait.owner.step]?.step.id,
     until: wait.deadline === undefined ? undefined : isoOf(wait.deadline),
     ...(wait.kind === "signal" && { signal: wait.names.length > 1 ? wait.names : wait.names[0], key: wait.key }),
+    ...(wait.kind === "queue" && { queue: kindOfQueue(wait.queue) }),
   }));
+  for (const task of calls) {
+    const { trouble, notBefore = 0 } = task;
+    shown.push({
+      kind: "provider",
+      stepId: plan?.program.nodes[task.owner.step]?.step.id,
+      provider: task.call?.provider ?? (plan && calledBy({ plan }, task, engine.host.config).provider),
+      reason: !trouble ? "limit" : trouble.kind === "limit" ? "rate_limited" : "outage",
+      until: notBefore > engine.clock.now() ? isoOf(notBefore) : undefined,
+    });
+  }
   for (const { id, owner, stop } of run.stop ? [] : run.children) {
     const isWaiting = owner && (stop?.reason === "sleeping" || stop?.reason === "awaiting_signal");
     const child = isWaiting && (await loadRun(engine.table, { ...run, runId: childRunId(run, id) }));
@@ -76,7 +94,7 @@ export async function showRun(engine: Engine, run: Run, { origin, maxBytes }: Sh
     callsInDoubt: await callsInDoubt(engine, run),
     callbacksOwed: callbacksOwed(run),
     usage: showUsage(usage),
-    chargedMicroUsd: usage.steps * run.bill.stepMicroUsd,
+    chargedMicroUsd: chargeFor(usage, run.bill.stepMicroUsd),
     budget: budget && {
       maxTotalTokens: budget.totalTokens,
       maxCostUsd: budget.costMicroUsd && budget.costMicroUsd / 1e6,
