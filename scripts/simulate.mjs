@@ -1,19 +1,27 @@
-// Runs the simulation on every core: `--seeds N [--from N]`, `--seed N` to replay one with a trace, or `--fences` to
-// show that it fails once any fence is removed.
+// Runs the simulation on every core: `--seeds N [--from N] [--step N]`, `--seed N` to replay one with a trace, or
+// `--fences [--without A,B]` to show that it fails once any fence is removed.
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { parseArgs } from "node:util";
 import { Worker } from "node:worker_threads";
 import { bundle } from "../test/simulation/bundle.mjs";
-import { FENCES } from "../test/simulation/fences.mjs";
+import { FENCES, SEEDS_OF } from "../test/simulation/fences.mjs";
 
 const MAX_FAILURES = 20;
 const RANGE = 50;
 
 const text = { type: "string" };
 const { values: flags } = parseArgs({
-  options: { seeds: text, from: text, seed: text, workers: text, without: text, fences: { type: "boolean" } },
+  options: {
+    seeds: text,
+    from: text,
+    step: text,
+    seed: text,
+    workers: text,
+    without: text,
+    fences: { type: "boolean" },
+  },
 });
 
 function whole(flag, fallback) {
@@ -33,7 +41,7 @@ async function build(fence) {
 }
 
 /** Hands out seeds in ranges until they are used up, or `enough` of them have failed. */
-async function run(file, from, count, enough, onProgress) {
+async function run(file, from, count, enough, { step = 1, onProgress } = {}) {
   const total = { seeds: 0, compared: 0, tasks: 0, faults: 0, failures: [] };
   const trace = flags.seed !== undefined;
   let next = from;
@@ -42,7 +50,7 @@ async function run(file, from, count, enough, onProgress) {
       const worker = new Worker(file, { workerData: { trace }, resourceLimits: { maxYoungGenerationSizeMb: 192 } });
       const feed = () => {
         if (next >= from + count || total.failures.length >= enough) return resolve(worker.terminate());
-        const range = { from: next, to: Math.min(next + RANGE, from + count) };
+        const range = { from: next, to: Math.min(next + RANGE * step, from + count), step, enough };
         next = range.to;
         worker.postMessage(range);
       };
@@ -63,8 +71,9 @@ async function run(file, from, count, enough, onProgress) {
 /** A seed counts against a missing fence only if it passes with the fence in place. */
 async function showFences() {
   const intact = await build();
-  for (const fence of Object.keys(FENCES)) {
-    const { seeds, failures } = await run(await build(fence), whole("from", 0), whole("seeds", 20_000), 1);
+  for (const fence of flags.without?.split(",") ?? Object.keys(FENCES)) {
+    const { step, first: from = 0 } = SEEDS_OF[fence] ?? {};
+    const { seeds, failures } = await run(await build(fence), whole("from", from), whole("seeds", 20_000), 1, { step });
     const [first] = failures;
     const isShown = first && !(await run(intact, first.seed, 1, 1)).failures.length;
     const found = first ? `seed ${first.seed}, ${first.message.split("\n")[0].slice(0, 110)}` : `${seeds} seeds passed`;
@@ -80,13 +89,14 @@ async function showSeeds() {
     process.exit(2);
   }
   const [from, count] = flags.seed === undefined ? [whole("from", 0), whole("seeds", 1000)] : [whole("seed"), 1];
-  const total = await run(await build(without), from, count, MAX_FAILURES, ({ seeds }, failures) => {
+  const onProgress = ({ seeds }, failures) => {
     for (const { seed, message } of failures) {
       const replay = `npm run simulate -- --seed ${seed}${without ? ` --without ${without}` : ""}`;
       console.log(`Seed ${seed} failed. Replay it with: ${replay}\n  ${message.replaceAll("\n", "\n  ")}`);
     }
     if (seeds % 2000 === 0 && seeds < count) console.error(`${seeds} seeds, ${Math.round(process.uptime())} s`);
-  });
+  };
+  const total = await run(await build(without), from, count, MAX_FAILURES, { step: whole("step", 1), onProgress });
   const { seeds, failures, tasks, faults, compared } = total;
   const cpuMs = (process.cpuUsage().user + process.cpuUsage().system) / 1000;
   console.log(

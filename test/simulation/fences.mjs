@@ -45,12 +45,6 @@ export const FENCES = {
   "credit-receipt": [["engine/admission/credit.ts", "sk: digest(idempotencyKey)", "sk: randomId()"]],
   "waiter-wake-up": [["engine/admission/credit.ts", "await wakeWaiters(engine, tenant);", ""]],
   "function-once": [["core/steps/function.ts", 'effect === "irreversible" || undefined', "undefined"]],
-  "one-place": [["engine/store/queue.ts", "takes === undefined ? undefined : 0", "undefined"]],
-  "waiter-number": [["engine/store/queue.ts", "{ ...waiter, ifVersion: 0 }", "waiter"]],
-  "arrival-order": [["core/reducer/queue.ts", "own ? state.waiters.indexOf(own) : state.waiters.length", "0"]],
-  "queue-wake-up": [["engine/runs/apply.ts", "await moveQueueOn(engine, committed.queue);", ";"]],
-  "queue-second-look": [["engine/runs/create.ts", "await moveQueueOn(engine, created.queue);", ";"]],
-  "queue-reminder": [["engine/store/queue.ts", ", dueAt: now + QUEUE_CHECK_MS", ""]],
   "held-work": [["core/record/tasks.ts", 'run.tasks.some(({ job }) => job.kind === "hooks")', "false"]],
   "session-head": [
     [
@@ -60,7 +54,6 @@ export const FENCES = {
     ],
   ],
   "shared-state": [["core/reducer/turn.ts", '...readTurn(change.values, turn, "shared"),', ""]],
-  timer: [["core/reducer/reduce.ts", "askForLooks, setTimer]", "askForLooks]"]],
   "signal-stays-due": [["engine/signals/send.ts", "dueAt: now + TELLING_MS", ""]],
   "signal-number": [["engine/signals/send.ts", "[head, { put: item }", "[{ put: head.put }, { put: item }"]],
   "first-look": [
@@ -74,6 +67,32 @@ export const FENCES = {
   "taken-once": [["core/reducer/signals.ts", "found.number) !== found.number", "found.number) < 0"]],
   "fired-once": [["engine/runs/create.ts", "[...claims, companion]", "[...claims, { put: companion.put }]"]],
   "schedule-stays-due": [["engine/schedules/fire.ts", "lookAt: time + GRACE_MS", "lookAt: undefined"]],
-  "schedule-place": [["core/reducer/lifecycle.ts", "!run.turn && queueWaitOf(run)", "false"]],
   "callback-cursor": [["engine/callbacks/deliver.ts", "!attempt.delivered && !hopeless", "false"]],
+  timer: [["core/reducer/reduce.ts", "refuseIfFull, setTimer]", "refuseIfFull]"]],
+  "one-place": [["engine/store/queue-writes.ts", "takes.includes(number) ? 0 : undefined", "undefined"]],
+  "waiter-count": [
+    ["engine/store/queue-writes.ts", "const ifVersion = stored?.version ?? 0;", "const ifVersion = undefined;"],
+  ],
+  "arrival-order": [["core/flow/queues.ts", "own < 0 ? state.waiters.length : own", "0"]],
+  "queue-wake-up": [["engine/runs/queues.ts", " || leaves?.length", ""]],
+  "queue-second-look": [["engine/runs/create.ts", "await moveQueuesOn(engine, created);", ""]],
+  "queue-reminder": [["engine/store/queue-writes.ts", "dueAt: stored?.dueAt ?? now + QUEUE_CHECK_MS, ", ""]],
+  "schedule-place": [["core/flow/starting.ts", "schedule && !queues.take(schedule)", "false"]],
+  "call-place": [["core/flow/calls.ts", "!task?.lease && !isAhead", "task && !task.lease && !isAhead"]],
+  "held-call": [["core/flow/calls.ts", "!task?.lease && !isAhead", "!isAhead"]],
+  "tenant-place": [["core/flow/starting.ts", "else queues.quit(tenant.name);", ""]],
+  "ancestors-place": [["engine/submit/flow.ts", " && !inherited?.includes(limited.name)", ""]],
+  "rate-version": [["engine/store/queue-writes.ts", "{ dueAt }), ifVersion: stored?.version ?? 0", "{ dueAt })"]],
+  "debounce-version": [["engine/store/queue-writes.ts", 'read?.items.get("latest")?.version ?? 0', "undefined"]],
 };
+
+const every = (step, first, ...fences) => fences.map((fence) => [fence, { step, first }]);
+
+/** The fences that only one kind of seed can show, and those seeds. See `simulate`. */
+export const SEEDS_OF = Object.fromEntries([
+  ...every(5, 4, "function-once", "arrival-order", "queue-second-look", "held-work", "session-head", "shared-state"),
+  ...every(10, 3, "signal-number", "first-look", "last-look", "look-after-resume", "taken-once"),
+  ...every(10, 7, "one-place", "waiter-count", "queue-wake-up", "queue-reminder", "call-place", "held-call"),
+  ...every(10, 7, "tenant-place", "ancestors-place", "rate-version", "debounce-version"),
+  ...every(20, 8, "fired-once", "schedule-stays-due", "schedule-place"),
+]);

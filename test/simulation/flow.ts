@@ -106,7 +106,8 @@ export async function simulateFlow(seed: number, show?: (world: World, request: 
   await trial.settle(sweeps);
 
   const histories = await trial.check();
-  const hasTrueClocks = !struck.includes("clockSkew") && !struck.includes("clockJump");
+  // A writer that was frozen brings a time that is long past.
+  const hasTrueClocks = !struck.some((fault) => ["clockSkew", "clockJump", "zombie"].includes(fault));
   if (hasTrueClocks && flow.throttle)
     assert(!isTooFast(starts, flow.throttle.limit, PER_MS), "flow: starts are too close");
   if (hasTrueClocks && limits.requestsPerMinute)

@@ -2,16 +2,17 @@ import { waitIn } from "../../core/record/waits.ts";
 import type { Queue } from "../../core/schema/flow.ts";
 import { failure } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
+import { randomId } from "../host/ids.ts";
 import type { Item } from "../host/ports.ts";
 import { apply, failOnFault, send } from "../runs/apply.ts";
 import { startDrivers, startErrand } from "../runs/drivers.ts";
 import { currentQueue } from "../runs/queues.ts";
 import type { StoredQueue, StoredWaiter } from "../store/queue.ts";
-import { waiterKey, waitersFrom } from "../store/queue.ts";
-import { QUEUE_CHECK_MS, queueWrites } from "../store/queue-writes.ts";
+import { isWide, usherKey, waiterKey, waitersFrom } from "../store/queue.ts";
+import { itemAt, QUEUE_CHECK_MS, queueWrites } from "../store/queue-writes.ts";
 
-/** An errand hands over to another after so many rounds, so that it ends in good time. */
-const MAX_ROUNDS = 100;
+/** An errand hands over to another after this long. Its claim on a queue lasts twice as long. */
+const TURN_MS = 5000;
 
 async function wake(engine: Engine, queue: string, waiter: StoredWaiter): Promise<void> {
   const { tenant, runId, version, host } = waiter;
@@ -39,28 +40,69 @@ async function evict(engine: Engine, { holders, waiters }: StoredQueue, places: 
     await send(engine, { tenant, runId }, { type: "cancel", error });
 }
 
+/** Each run judges for itself whether it can go on, so this is only a guess. */
+const freeIn = ({ places, waiters, taken }: StoredQueue): number =>
+  (places ?? waiters[0]?.places ?? Number.POSITIVE_INFINITY) - taken.length;
+
+type Admitting = { errand: string; isCheck?: boolean; isRetried?: boolean };
+
+/** Gives the claim, unless another errand has it. */
+async function claimQueue({ table, clock }: Engine, name: string, errand: string): Promise<Item | undefined> {
+  const [held, now] = [await table.get(usherKey(name)), clock.now()];
+  if (held && (held.dueAt ?? 0) > now && JSON.parse(held.data) !== errand) return undefined;
+  const claim = itemAt(usherKey(name), errand, { dueAt: now + 2 * TURN_MS });
+  return (await table.write([{ put: claim, ifVersion: held?.version ?? 0 }])) ? claim : undefined;
+}
+
 /**
- * Wakes as many of a queue's waiters as can go on, in their order. Each run judges for itself, so the number here is only
- * a guess. With `isCheck` the first is woken even if the queue seems full, since its limit may have been raised.
+ * Wakes as many of a queue's waiters as can go on, in their order. With `isCheck` the first is woken even if the queue
+ * seems full, since its limit may have been raised.
+ *
+ * Errands that all woke the same many waiters would only get in each other's way. So one at a time does that, and the
+ * others leave it to that one, which looks once more after it has given up its claim.
  */
-export async function admitWaiters(engine: Engine, name: string, isCheck = false): Promise<void> {
-  const [front] = await waitersFrom(engine.table, name, 0, 1);
+export async function admitWaiters(
+  engine: Engine,
+  name: string,
+  { errand, isCheck, isRetried }: Admitting,
+): Promise<void> {
+  const { table, clock, halted } = engine;
+  const [front] = await waitersFrom(table, name, 0, 1);
   const queue: Queue = { name, places: front?.places };
+  const end = clock.now() + TURN_MS;
+  // An earlier try of this errand may have ended with the claim in its hands.
+  let claim = isRetried ? await claimQueue(engine, name, errand) : undefined;
   let last: StoredWaiter | undefined;
-  for (let round = 0; front && round < MAX_ROUNDS && !engine.halted.signal.aborted; round++) {
+  const release = async ({ version }: Item): Promise<void> => {
+    const isMine = async (): Promise<boolean> => (await table.get(usherKey(name)))?.version === version;
+    while (!(await table.write([{ delete: usherKey(name), ifVersion: version }])) && (await isMine()));
+    claim = undefined;
+    last = undefined;
+  };
+
+  for (let round = 0; (front || claim) && !halted.signal.aborted; round++) {
     const state = await currentQueue(engine, queue);
     const [first] = state.waiters;
-    if (!first || first.version === last?.version) return;
-    const free = (state.places ?? first.places ?? Number.POSITIVE_INFINITY) - state.taken.length;
-    const evicts = state.waiters.some((waiter) => waiter.evicts);
-    if (free <= 0 && round > 0 && !isCheck && !evicts) return;
+    const seemsOpen = freeIn(state) > 0 || round === 0 || isCheck || state.waiters.some(({ evicts }) => evicts);
+    const mayMove = first && first.version !== last?.version && seemsOpen;
+    const isLate = clock.now() > end;
+    if (claim && (!mayMove || isLate)) {
+      await release(claim);
+      continue;
+    }
+    if (!mayMove) return;
+    if (isLate) return startErrand(engine, [], { queue: name });
+    // The first waiter shows whether there is any room at all.
+    if (!claim && last && isWide(state.waiters)) {
+      claim = await claimQueue(engine, name, errand);
+      if (!claim) return;
+    }
     await evict(engine, state, first.places ?? 1);
     // Only the waiters can tell how much room a rate has, so each round tries twice as many as the last.
-    const width = Math.max(1, Math.min(free, first.isPaced || state.pausedUntil ? 2 ** round : free));
-    await Promise.all(state.waiters.slice(0, width).map((waiter) => wake(engine, name, waiter)));
+    const width = claim ? Math.min(freeIn(state), first.isPaced ? 2 ** round : Number.POSITIVE_INFINITY) : 1;
+    await Promise.all(state.waiters.slice(0, Math.max(1, width)).map((waiter) => wake(engine, name, waiter)));
     last = first;
   }
-  if (front) await startErrand(engine, [], { queue: name });
 }
 
 /** A counter stays due for as long as it counts a waiter. Any other item of a queue falls due when it is no longer needed. */
@@ -70,5 +112,5 @@ export async function attendQueue(engine: Engine, item: Item, name: string): Pro
   if (!sk.startsWith("count/")) return void (await table.write([{ delete: { pk, sk }, ifVersion }]));
   if ((item.dueAt ?? 0) <= clock.now())
     await table.write([{ put: { ...item, dueAt: clock.now() + QUEUE_CHECK_MS }, ifVersion }]);
-  await locks.hold(pk, () => admitWaiters(engine, name, true));
+  await locks.hold(pk, () => admitWaiters(engine, name, { errand: randomId(), isCheck: true }));
 }

@@ -78,8 +78,13 @@ async function attend(engine: Engine, item: Item): Promise<void> {
   await handle(engine, item, item.pk.split("#")[1] ?? "");
 }
 
-export async function runErrand(engine: Engine, { items, early, queue }: Errand): Promise<void> {
-  if (queue) return engine.locks.hold(`queue#${queue}`, () => admitWaiters(engine, queue));
+export async function runErrand(
+  engine: Engine,
+  { driver, items, early, queue }: Errand,
+  isRetried?: boolean,
+): Promise<void> {
+  if (queue)
+    return engine.locks.hold(`queue#${queue}`, () => admitWaiters(engine, queue, { errand: driver, isRetried }));
   const end = engine.clock.now() + ERRAND_MS;
   const hasTime = (): boolean => engine.clock.now() < end && !engine.halted.signal.aborted;
   const dueBy = (): number => (early ? Number.POSITIVE_INFINITY : engine.clock.now());

@@ -114,6 +114,6 @@ export async function step(engine: Engine, { hop, retried }: Invocation): Promis
   if (waitMs >= SHORTEST_WAIT_MS) return { next: "wait", hop, seconds: Math.floor(waitMs / 1000) };
   // A timer can fire a little early.
   for (let left = waitMs; left > 0; left = (hop.notBefore ?? 0) - engine.clock.now()) await engine.clock.sleep(left);
-  await runErrand(engine, hop);
+  await runErrand(engine, hop, retried);
   return STOP;
 }

@@ -6,7 +6,7 @@ import { kindOfQueue, MAX_PLACES } from "../../core/schema/flow.ts";
 import { loadAccount } from "../billing/terms.ts";
 import type { Engine } from "../host/engine.ts";
 import type { StoredQueue } from "../store/queue.ts";
-import { COUNTERS, readQueue, waitersFrom } from "../store/queue.ts";
+import { COUNTERS, isWide, readQueue, usherKey, waitersFrom } from "../store/queue.ts";
 import { startErrand } from "./drivers.ts";
 
 /** What a commit has done to queues. `stirred` are those that a write which threw may have changed. */
@@ -28,10 +28,14 @@ export async function currentQueue(
 export const numbersToSkip = (conflicts: number): number =>
   Math.floor(Math.random() * Math.min(COUNTERS, 4 ** conflicts));
 
-/** Has an errand let the queue's waiters on, if it has any. */
+/** Has an errand let the queue's waiters on, if it has any and no errand is at it. */
 export async function stirQueue(engine: Engine, name: string): Promise<void> {
-  const waiters = await waitersFrom(engine.table, name, 0, 1).catch(() => undefined);
-  if (waiters?.length !== 0) await startErrand(engine, [], { queue: name });
+  const { table, clock } = engine;
+  const needsErrand = async (): Promise<boolean> => {
+    const waiters = await waitersFrom(table, name, 0, 3);
+    return isWide(waiters) ? ((await table.get(usherKey(name)))?.dueAt ?? 0) <= clock.now() : waiters.length > 0;
+  };
+  if (await needsErrand().catch(() => true)) await startErrand(engine, [], { queue: name });
 }
 
 async function mayGoOn(engine: Engine, run: Run, joins: NonNullable<QueueMove["joins"]>): Promise<boolean> {

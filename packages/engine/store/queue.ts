@@ -41,6 +41,13 @@ export const waiterKey = (queue: string, tenant: string, { rank, number }: Entry
 export const counterKey = (queue: string, tenant: string, number: number): Key =>
   queueKey(queue, `count/${tenant}/${number % COUNTERS}`);
 
+/** Says which errand is letting a busy queue's waiters on. It holds until it is due. */
+export const usherKey = (queue: string): Key => queueKey(queue, "by");
+
+/** Several of its waiters may be able to go on at once. */
+export const isWide = ([first, ...others]: StoredWaiter[]): boolean =>
+  others.length >= 2 && (first?.isPaced === true || (first?.places ?? 0) > 1);
+
 export const waiterOf = ({ data, version }: Item): StoredWaiter => ({ ...JSON.parse(data), version });
 
 export const waitersFrom = async (table: Table, queue: string, rank: number, limit: number): Promise<StoredWaiter[]> =>
@@ -58,7 +65,7 @@ export type StoredQueue = Omit<QueueState, "waiters"> & {
 
 /** As many waiters as could go on at once. A session's are all read. */
 const pageFor = ({ name, places = 32 }: Queue): number =>
-  kindOfQueue(name) === "session" ? 128 : Math.min(Math.max(places, 4), 64);
+  kindOfQueue(name) === "session" ? 128 : Math.min(Math.max(places, 4), COUNTERS);
 
 /** With `joining`, it is read for a run that may have to join it. */
 export async function readQueue(
