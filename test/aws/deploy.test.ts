@@ -1,5 +1,5 @@
 import { execFile, execFileSync, spawnSync } from "node:child_process";
-import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync , rmSync } from "node:fs";
 import { join } from "node:path";
 import { GetParametersByPathCommand, SSMClient } from "@aws-sdk/client-ssm";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
@@ -121,6 +121,19 @@ describe("stepwell deploy", () => {
     expect(await stored("live")).toEqual({ ...secrets, "env/HOUSE_KEY": "rotated" });
   });
 
+  it("stores no key without its gateway, no rotation that is unclear, and no admin key from .env", async () => {
+    const admin = "a-laptop-key-of-more-than-24-characters";
+    writeFileSync(join(project, ".env"), `STEPWELL_ADMIN_KEY=${admin}\n`);
+    await deploy("wary", { HOUSE_KEY }).finally(() => rmSync(join(project, ".env")));
+    const before = await stored("wary");
+    expect(before["admin-key"]).toMatch(/^sw_/);
+    await deploy("wary", { OPENAI_API_KEY: "gateway", OPENAI_BASE_URL: "http://127.0.0.1:9" });
+    writeFileSync(join(project, ".env.wary"), "HOUSE_KEY=old\n");
+    const rotation = await deploy("wary", { HOUSE_KEY: "new" }, "--secret", "HOUSE_KEY");
+    expect(rotation.stderr).toContain("one value in the environment and another in .env.wary");
+    expect(await stored("wary")).toEqual(before);
+  });
+
   it("keeps what is stored against a laptop's variables, and takes the stage's own file, its region too", async () => {
     await deploy("kept", { HOUSE_KEY, OPENAI_API_KEY: "real" });
     const before = await stored("kept");
@@ -131,7 +144,7 @@ describe("stepwell deploy", () => {
       STEPWELL_ADMIN_KEY: "dev",
     };
     expect((await deploy("kept", laptop)).stderr).toMatch(
-      /differ.*: HOUSE_KEY, OPENAI_API_KEY, OPENAI_BASE_URL, STEPWELL_ADMIN_KEY/,
+      /differ.*: HOUSE_KEY, OPENAI_API_KEY, STEPWELL_ADMIN_KEY.*not stored.*: OPENAI_BASE_URL/s,
     );
     expect(await stored("kept")).toEqual(before);
 

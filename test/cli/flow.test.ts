@@ -3,7 +3,7 @@ import { folderWith, startCommand } from "../support/cli.ts";
 import { gate, manifestOf } from "../support/manifests.ts";
 
 async function stepwell(cwd: string, words: string, input?: string) {
-  return startCommand(cwd, words.split(" "), { input }).done;
+  return startCommand(cwd, words.split(" "), { input }).ended;
 }
 
 it("limits a tenant, and keeps its provider key without showing it", async () => {
@@ -19,5 +19,5 @@ it("limits a tenant, and keeps its provider key without showing it", async () =>
   expect(JSON.stringify([set, listed])).not.toContain("sk-own");
   await stepwell(cwd, "provider-keys delete openai --tenant acme");
   expect((await stepwell(cwd, "provider-keys --tenant acme")).stdout).not.toContain("openai");
-  expect(JSON.parse((await stepwell(cwd, "queues --all --format json")).stdout)).toEqual([]);
+  expect(JSON.parse((await stepwell(cwd, "queues --all --format json")).stdout)).toEqual({ queues: [] });
 });

@@ -9,7 +9,7 @@ import { type Io, inert, note, printJson } from "../terminal.ts";
 
 export const listQueues = (io: Io, flags: TargetFlags & { all?: boolean }): Promise<void> =>
   withEngine(io, flags, async ({ queues }) => {
-    printList(io, flags, "queues with waiting runs", await queues.list({ all: flags.all }), (queue) => ({
+    printList(io, flags, "queues", await queues.list({ all: flags.all }), (queue) => ({
       ...(flags.all && { tenant: queue.tenant }),
       kind: queue.kind,
       of: queue.agent ?? queue.schedule ?? [queue.provider, queue.model].filter(Boolean).join("/"),

@@ -24,7 +24,7 @@ export const refuseIfFull: Pass = (_, { before, queues, config }) => {
   for (const { joins } of before.version === 0 ? queues.moves.values() : []) {
     if (!joins || queues.stateOf(joins.queue).length < limit) continue;
     const kind = joins.queue.name.split("/")[0];
-    const message = `The run's ${kind} queue has ${limit} of the tenant's runs waiting. Submit it later, or raise limits.queueLength.`;
+    const message = `The run's ${kind} queue has ${limit} of the tenant's runs waiting. There is room once some have started, or if limits.queueLength is raised.`;
     const error = new StepwellError("rate_limited", "QUEUE_FULL", message, { retryAfterSeconds: 5 });
     return { type: "rejected", error };
   }

@@ -22,6 +22,7 @@ export function updateStatus(change: Change, { before }: Reducing): void {
   const untouched =
     before.status === "queued" &&
     !leasedWork(run).length &&
+    !run.tasks.some(({ held }) => held) &&
     !run.children.length &&
     !run.waits.some(({ owner }) => owner);
   run.status = stopReason ? STATUS_OF[stopReason] : untouched || (queued && !run.turn) ? "queued" : "running";

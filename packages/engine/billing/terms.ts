@@ -9,7 +9,12 @@ import { accountPartition, monthOf } from "./balance.ts";
 
 export const tenantLimits = z.strictObject({
   concurrentRuns: places.nullish().describe("How many of its runs may be at work at once. null removes a limit"),
-  monthlyModelCostUsd: z.number().positive().nullish().describe("On the host's keys, in a calendar month in UTC"),
+  monthlyModelCostUsd: z
+    .number()
+    .positive()
+    .max(1e9)
+    .nullish()
+    .describe("On the host's keys, in a calendar month in UTC"),
 });
 
 export type TenantLimits = { concurrentRuns?: number; monthlyModelCostUsd?: number };

@@ -39,7 +39,7 @@ export function flowFor(
     source: string | undefined,
   ): { name: string; label: { agent?: string; key?: string } } => {
     const value = source === undefined ? undefined : evaluate(source, [kind, "key"]);
-    const isKey = (typeof value === "string" && value !== "") || typeof value === "boolean" || Number.isFinite(value);
+    const isKey = typeof value === "string" || typeof value === "boolean" || Number.isFinite(value);
     if (source !== undefined && !isKey)
       refuse(
         [kind, "key"],

@@ -4,6 +4,7 @@ import { Stage } from "../../../test/simulation/stage.ts";
 import { DAY, HOUR, MINUTE } from "../../../test/simulation/timeline.ts";
 import { manifestOf, sayEach } from "../../../test/support/manifests.ts";
 import { startWeb } from "../../../test/support/web.ts";
+import { labelOf } from "../../core/schema/models.ts";
 import { exportUsage, wakeRows } from "./stripe-export.ts";
 
 const refusal = (status, code, message = code) => ({
@@ -12,14 +13,15 @@ const refusal = (status, code, message = code) => ({
 });
 
 /** Runs of so many steps, and a Stripe that takes one event at a time and each identifier once. */
-async function billed(stepCounts, customer = "cus_1") {
+async function billed(stepCounts, customer = "cus_1", pricing = undefined) {
   const web = await startWeb();
   onTestFinished(web.stop);
   const stripe = { counted: new Map(), refused: 0, before: () => undefined, after: () => undefined };
   let isBusy = false;
   web.rule = async ({ path, text }) => {
     if (path.startsWith("/v1/customers")) return path.endsWith("cus_1") ? undefined : refusal(404, "resource_missing");
-    if (!path.endsWith("meter_events")) return { body: { has_more: false, data: [{ event_name: "steps" }] } };
+    if (!path.endsWith("meter_events"))
+      return { body: { has_more: false, data: [{ event_name: "steps" }, { event_name: "models" }] } };
     const form = new URLSearchParams(text);
     if (isBusy) return refusal(429, "rate_limit", `${++stripe.refused} refused`);
     isBusy = true;
@@ -34,7 +36,10 @@ async function billed(stepCounts, customer = "cus_1") {
   };
   const stage = new Stage({
     sweeps: false,
-    config: { billing: { stripe: { apiKey: { env: "KEY" }, eventName: "steps", baseURL: web.url } } },
+    config: {
+      pricing,
+      billing: { stripe: { apiKey: { env: "KEY" }, eventName: "steps", modelEventName: "models", baseURL: web.url } },
+    },
   });
   const setCustomer = (stripeCustomerId) => stage.call("PATCH", "/v1/tenants/default", { stripeCustomerId });
   if (customer) await setCustomer(customer);
@@ -74,6 +79,18 @@ test("an event that was counted though its answer was an error is a success at t
   expect(await state()).toMatchObject({ steps: 2, problem: "Try again" });
   await sweepAfter(6 * MINUTE);
   expect(await state()).toMatchObject({ counted: [2], steps: 0, setAsideSteps: 0 });
+});
+
+test("the charge on model cost goes to a meter of its own, once, although the first try fails half way", async () => {
+  const { provider, model } = labelOf(manifestOf([]).model);
+  const models = { [`${provider}/${model}`]: { inputUsdPerMillion: 0, outputUsdPerMillion: 1 } };
+  const { stripe, sweepAfter, state } = await billed([1], "cus_1", { modelMultiplier: 2, models });
+  stripe.before = (form) => form.get("event_name") === "models" && refusal(429, "rate_limit");
+  await sweepAfter();
+  expect(await state()).toMatchObject({ counted: [1], steps: 1 });
+  stripe.before = () => undefined;
+  await sweepAfter(6 * MINUTE);
+  expect(await state()).toMatchObject({ counted: [1, 6], steps: 0 });
 });
 
 test("a row in doubt is set aside once Stripe would no longer know it, and one that was refused is not", async () => {

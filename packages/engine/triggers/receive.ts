@@ -70,7 +70,7 @@ async function actOrHold(engine: Engine, name: string, trigger: TriggerConfig, d
   const results = await act(engine, name, trigger, delivery);
   const held = results.find(({ outcome }) => outcome === "held");
   if (!held) return results;
-  engine.log("error", "A delivery is held until its trigger is mended.", { trigger: name, error: held.reason });
+  engine.log("error", "A delivery is held until its run can start.", { trigger: name, error: held.reason });
   await hold(engine, name, delivery);
   return results;
 }

@@ -50,3 +50,13 @@ test("a command takes its stage from the flag or the variable, and refuses one t
   process.env.STEPWELL_STAGE = "stagng";
   expect(await cli("runs")).toMatchObject({ code: 2, stderr: expect.stringContaining('Did you mean "staging"?') });
 });
+
+test.each([
+  [
+    { "stepwell.config.yaml": "retention: { days: 1 }\nstages: { a: { retension: null } }" },
+    'Did you mean "retention"',
+  ],
+  [{ ".env": "STEPWELL_STAGE=staging" }, "too late to choose a stage"],
+])("%j would leave the wrong settings in force, and is refused", async (files, cause) => {
+  await expect(loadProject({ cwd: folderWith(files) })).rejects.toThrow(cause);
+});
