@@ -28,8 +28,10 @@ function lineFor({ type, runId, stepPath, data = {} }: RunEvent): Line | undefin
     case "model.retry":
     case "model.tool.retry":
     case "webhook.retry.scheduled":
-    case "code.execution.retry":
-      return [`  ↻ ${stepPath} is tried again: ${why}`, "yellow"];
+    case "code.execution.retry": {
+      const seconds = Math.round(Number(data.delayMs) / 1000);
+      return [`  ↻ ${stepPath} is tried again${seconds > 5 ? ` in ${seconds} s` : ""}: ${why}`, "yellow"];
+    }
     case "approval.resolved":
       return [`  ${data.approved ? "approved" : data.expired ? "not decided in time" : "refused"}`, "dim"];
     case "wait.started": {

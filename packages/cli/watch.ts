@@ -56,6 +56,16 @@ async function printEnd(io: Io, engine: ApiEngine, view: RunView, flags: WatchFl
   for (const line of adviceFor(view, flags)) note(io, line);
 }
 
+/** A run in a queue has no events, so the command would seem to hang. */
+async function sayIfQueued(io: Io, engine: ApiEngine, run: RunLocator, { url }: WatchFlags): Promise<void> {
+  const view = await engine.view(run);
+  const wait = view.waits.find(({ kind }) => kind === "queue" || kind === "provider");
+  if (!wait) return;
+  note(io, `  It is ${stateOf(view)}${wait.until ? ` until ${wait.until}` : ""}.`, "yellow");
+  if (url === undefined && wait.queue !== "debounce")
+    note(io, "  Runs ahead of it move only under their own commands, or `stepwell serve`. See `stepwell runs`.", "dim");
+}
+
 /** Shows a run until it stops, and gives the exit code. An interrupt cancels the run. */
 export async function watch(
   io: Io,
@@ -82,6 +92,7 @@ export async function watch(
         after = eventCursor(event);
         if (flags.format === "ndjson") printJson(io, event, 0);
         else progress.show(event);
+        if (event.type === "run.started" && isPretty) await sayIfQueued(io, engine, run, flags);
       }
       screen.status(undefined);
       screen.endText();

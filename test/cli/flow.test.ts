@@ -21,3 +21,12 @@ it("limits a tenant, and keeps its provider key without showing it", async () =>
   expect((await stepwell(cwd, "provider-keys --tenant acme")).stdout).not.toContain("openai");
   expect(JSON.parse((await stepwell(cwd, "queues --all --format json")).stdout)).toEqual({ queues: [] });
 });
+
+it("says that a run waits in a queue, and lists that queue", async () => {
+  const cwd = folderWith({ "job.json": manifestOf([gate("ask")], { id: "job", flow: { concurrency: { limit: 1 } } }) });
+  await stepwell(cwd, "run job.json");
+  const second = startCommand(cwd, ["run", "job.json"]);
+  await second.prints(/queued \(waiting in a concurrency queue\)/);
+  expect((await stepwell(cwd, "queues")).stdout).toMatch(/concurrency +job +1 /);
+  expect((await second.interrupt()).stderr).toContain("cancelled");
+});
