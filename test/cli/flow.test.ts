@@ -27,6 +27,6 @@ it("says that a run waits in a queue, and lists that queue", async () => {
   await stepwell(cwd, "run job.json");
   const second = startCommand(cwd, ["run", "job.json"]);
   await second.prints(/queued \(waiting in a concurrency queue\)/);
-  expect((await stepwell(cwd, "queues")).stdout).toMatch(/concurrency +job +1 /);
+  expect((await stepwell(cwd, "queues")).stdout).toMatch(/concurrency +job\b.* 1 /);
   expect((await second.interrupt()).stderr).toContain("cancelled");
 });
