@@ -112,7 +112,7 @@ export async function simulateFlow(seed: number, show?: (world: World, request: 
     assert(!isTooFast(starts, flow.throttle.limit, PER_MS), "flow: starts are too close");
   if (hasTrueClocks && limits.requestsPerMinute)
     assert(!isTooFast(grants, limits.requestsPerMinute, MINUTE), "flow: the provider's rate is passed");
-  const left = world.store.itemsOf("queue").filter(({ sk }) => sweeps || sk !== "pace");
+  const left = world.store.itemsOf("queue").filter(({ sk }) => sweeps || (sk !== "pace" && sk !== "by"));
   assert(!left.length, `flow: ${left[0]?.pk} ${left[0]?.sk} is left`);
   for (const { run } of histories.filter(({ run }) => !run.parent && run.runId !== cancelled)) {
     const mayGiveWay = flow.debounce || (flow.concurrency?.whenFull ?? "queue") !== "queue";

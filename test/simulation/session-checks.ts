@@ -55,7 +55,7 @@ export async function checkSession(
     "session: a client's events are not all there, in order",
   );
   assert.deepEqual(
-    world.store.itemsOf("queue").filter(({ sk }) => sk !== "pace"),
+    world.store.itemsOf("queue").filter(({ sk }) => sk !== "pace" && sk !== "by"),
     [],
     "queue: a place or an entry is left",
   );

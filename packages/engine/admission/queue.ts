@@ -7,6 +7,7 @@ import type { Item } from "../host/ports.ts";
 import { apply, failOnFault, send } from "../runs/apply.ts";
 import { startDrivers, startErrand } from "../runs/drivers.ts";
 import { currentQueue } from "../runs/queues.ts";
+import { CONFLICT, untilWritten } from "../store/documents.ts";
 import type { StoredQueue, StoredWaiter } from "../store/queue.ts";
 import { isWide, usherKey, waiterKey, waitersFrom } from "../store/queue.ts";
 import { itemAt, QUEUE_CHECK_MS, queueWrites } from "../store/queue-writes.ts";
@@ -47,11 +48,14 @@ const freeIn = ({ places, waiters, taken }: StoredQueue): number =>
 type Admitting = { errand: string; isCheck?: boolean; isRetried?: boolean };
 
 /** Gives the claim, unless another errand has it. */
-async function claimQueue({ table, clock }: Engine, name: string, errand: string): Promise<Item | undefined> {
-  const [held, now] = [await table.get(usherKey(name)), clock.now()];
-  if (held && (held.dueAt ?? 0) > now && JSON.parse(held.data) !== errand) return undefined;
-  const claim = itemAt(usherKey(name), errand, { dueAt: now + 2 * TURN_MS });
-  return (await table.write([{ put: claim, ifVersion: held?.version ?? 0 }])) ? claim : undefined;
+function claimQueue(engine: Engine, name: string, errand: string): Promise<Item | undefined> {
+  const { table, clock } = engine;
+  return untilWritten(engine, async () => {
+    const [held, now] = [await table.get(usherKey(name)), clock.now()];
+    if (held && (held.dueAt ?? 0) > now && JSON.parse(held.data) !== errand) return undefined;
+    const claim = itemAt(usherKey(name), errand, { dueAt: now + 2 * TURN_MS });
+    return (await table.write([{ put: claim, ifVersion: held?.version ?? 0 }])) ? claim : CONFLICT;
+  });
 }
 
 /**
@@ -74,8 +78,10 @@ export async function admitWaiters(
   let claim = isRetried ? await claimQueue(engine, name, errand) : undefined;
   let last: StoredWaiter | undefined;
   const release = async ({ version }: Item): Promise<void> => {
-    const isMine = async (): Promise<boolean> => (await table.get(usherKey(name)))?.version === version;
-    while (!(await table.write([{ delete: usherKey(name), ifVersion: version }])) && (await isMine()));
+    await untilWritten(engine, async () => {
+      const isGone = await table.write([{ delete: usherKey(name), ifVersion: version }]);
+      return isGone || (await table.get(usherKey(name)))?.version !== version || CONFLICT;
+    });
     claim = undefined;
     last = undefined;
   };
