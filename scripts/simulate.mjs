@@ -1,5 +1,6 @@
 // Runs the simulation on every core: `--seeds N [--from N] [--step N]`, `--seed N` to replay one with a trace, or
-// `--fences [--without A,B]` to show that it fails once any fence is removed.
+// `--fences [--without A,B]` to show that it fails once any fence is removed. `--record` keeps the seed that showed each,
+// which is then tried first.
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -10,6 +11,7 @@ import { FENCES, SEEDS_OF } from "../test/simulation/fences.mjs";
 
 const MAX_FAILURES = 20;
 const RANGE = 50;
+const SHOWING = new URL("../test/simulation/fence-seeds.json", import.meta.url);
 
 const text = { type: "string" };
 const { values: flags } = parseArgs({
@@ -21,6 +23,7 @@ const { values: flags } = parseArgs({
     workers: text,
     without: text,
     fences: { type: "boolean" },
+    record: { type: "boolean" },
   },
 });
 
@@ -71,15 +74,22 @@ async function run(file, from, count, enough, { step = 1, onProgress } = {}) {
 /** A seed counts against a missing fence only if it passes with the fence in place. */
 async function showFences() {
   const intact = await build();
+  const showing = JSON.parse(fs.readFileSync(SHOWING, "utf8"));
   for (const fence of flags.without?.split(",") ?? Object.keys(FENCES)) {
     const { step, first: from = 0 } = SEEDS_OF[fence] ?? {};
-    const { seeds, failures } = await run(await build(fence), whole("from", from), whole("seeds", 20_000), 1, { step });
+    const file = await build(fence);
+    const known = fence in showing ? await run(file, showing[fence], 1, 1) : undefined;
+    const { seeds, failures } = known?.failures.length
+      ? known
+      : await run(file, whole("from", from), whole("seeds", 20_000), 1, { step });
     const [first] = failures;
     const isShown = first && !(await run(intact, first.seed, 1, 1)).failures.length;
     const found = first ? `seed ${first.seed}, ${first.message.split("\n")[0].slice(0, 110)}` : `${seeds} seeds passed`;
     console.log(`${fence.padEnd(18)} ${isShown ? found : `NOT SHOWN: ${found}`}`);
-    if (!isShown) process.exitCode = 1;
+    if (isShown) showing[fence] = first.seed;
+    else process.exitCode = 1;
   }
+  if (flags.record) fs.writeFileSync(SHOWING, `${JSON.stringify(showing, null, 2)}\n`);
 }
 
 async function showSeeds() {

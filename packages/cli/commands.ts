@@ -1,5 +1,4 @@
 import { Option } from "commander";
-import { STATUS_OF, STATUSES } from "../core/record/run.ts";
 import {
   budgetFlags,
   formatFlag,
@@ -14,6 +13,7 @@ import {
 import { accountCommands } from "./specs/accounts.ts";
 import { automationCommands } from "./specs/automation.ts";
 import { deployCommands } from "./specs/deploying.ts";
+import { filterFlags, repairCommands } from "./specs/repair.ts";
 import type { CommandSpec } from "./specs/spec.ts";
 
 const run = () => import("./commands/run.ts");
@@ -132,19 +132,13 @@ export const commands = (): CommandSpec[] => [
   {
     usage: "runs",
     summary: "List runs, newest first",
-    options: [
-      new Option("--status <status>", "only runs in this state").choices(STATUSES),
-      new Option("--stop-reason <reason>", "only runs that stopped for this").choices(Object.keys(STATUS_OF)),
-      new Option("--agent <id>", "only this agent's runs"),
-      limitFlag(),
-      ...targetFlags("ndjson"),
-    ],
-    examples: ["runs --status suspended"],
+    options: [...filterFlags(), limitFlag(), ...targetFlags("ndjson")],
+    examples: ["runs --status suspended", "runs --metadata order=ORD-1001", "runs --status failed --from 2030-01-31"],
     load: async () => (await runs()).list,
   },
   {
     usage: "inspect <run>",
-    summary: "Show a run: its state, why it stopped and what it cost",
+    summary: "Show a run: its state, its steps, why it stopped and what it cost",
     options: [new Option("--result", "print the full result as JSON, with the transcript"), ...targetFlags()],
     examples: ["inspect RUN", "inspect RUN --result"],
     load: async () => (await runs()).inspect,
@@ -167,6 +161,7 @@ export const commands = (): CommandSpec[] => [
     examples: ["delete RUN"],
     load: async () => (await runs()).remove,
   },
+  ...repairCommands(),
   ...accountCommands(),
   ...automationCommands(),
   {

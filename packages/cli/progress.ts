@@ -17,6 +17,8 @@ function lineFor({ type, runId, stepPath, data = {} }: RunEvent): Line | undefin
       return [`${runId} started`, "dim"];
     case "step.completed":
       return [`✓ ${stepPath}`, "green"];
+    case "step.kept":
+      return [`✓ ${stepPath} kept`, "dim"];
     case "step.skipped":
       return [`- ${stepPath} skipped`, "dim"];
     case "step.failed":

@@ -1,4 +1,5 @@
 import type { Approval, RunView } from "../engine/runs/views/shapes.ts";
+import { remediesFor } from "../sdk/engines/remedy.ts";
 import type { TargetFlags } from "./flags.ts";
 import { sameTarget } from "./target.ts";
 import { dollars, inertLine, plural, type Style } from "./terminal.ts";
@@ -12,7 +13,8 @@ export const STYLE_OF: Record<RunView["status"], Style> = {
   cancelled: "red",
 };
 
-export function stateOf({ status, stopReason, waits = [] }: RunView): string {
+export function stateOf({ status, stopReason, waits = [], forkedTo }: RunView): string {
+  if (forkedTo) return `${status} (taken over)`;
   const wait = waits.find(({ kind }) => kind === "queue" || kind === "provider");
   const waiting =
     wait && inertLine(wait.provider ? `waiting for ${wait.provider}` : `waiting in a ${wait.queue} queue`);
@@ -43,11 +45,17 @@ export const doubtsOf = ({ callsInDoubt = [] }: RunView): string[] =>
 /** The commands that take a stopped run further. */
 export const adviceFor = (run: RunView, flags: TargetFlags): string[] => [...doubtsOf(run), ...nextSteps(run, flags)];
 
-function nextSteps(
-  { runId, status, stopReason, error, approvals, waits, usage, budget }: RunView,
-  flags: TargetFlags,
-): string[] {
+const REMEDIES = {
+  resume: "Once the cause is gone, go on from the task that failed, with the same manifest:",
+  fork: "To fix the manifest or a variable, and keep the work that is done (name the file too, unless it is deployed):",
+};
+
+function nextSteps(run: RunView, flags: TargetFlags): string[] {
+  const { runId, status, stopReason, error, approvals, waits, usage, budget, forkedTo, parentRunId } = run;
   const command = (words: string): string => `  stepwell ${words}${sameTarget(flags)}`;
+  if (forkedTo) return ["A fork has taken it over:", command(`inspect ${forkedTo}`)];
+  if (parentRunId && status === "failed")
+    return ["A sub-run goes on with its parent:", command(`inspect ${parentRunId}`)];
   const decisions = approvals.flatMap((approval) => [
     `Waiting for approval: ${askedOf(approval)}`,
     ...["approve", "deny"].map((verb) => command(`${verb} ${runId} ${approval.id}`)),
@@ -83,10 +91,9 @@ function nextSteps(
         command(`resume ${runId} --call ${error?.details?.callId} --outcome-error TEXT`),
         command(`resume ${runId} --call ${error?.details?.callId} --retry`),
       ];
-    case "error":
-    case "timeout":
-      return ["Once the cause is gone, go on from the task that failed:", command(`resume ${runId}`)];
     default:
-      return status === "failed" ? [] : decisions;
+      return status === "failed"
+        ? remediesFor(run).flatMap((remedy) => [REMEDIES[remedy], command(`${remedy} ${runId}`)])
+        : decisions;
   }
 }

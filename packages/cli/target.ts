@@ -40,11 +40,12 @@ export function remote(io: Io, url: string, { config, stage, tenant }: TargetFla
 /**
  * Gives `work` the server that --url names, or else an engine on the local store. That engine touches only the runs
  * that it is asked about: a short command must not take on another's work and then leave. Only a command that
- * `creates` something may begin a store, so that a misspelt --store is not taken for an empty one.
+ * `creates` something may begin a store, so that a misspelt --store is not taken for an empty one. One that `drains` has
+ * set runs going that it does not follow, and stays until they have stopped.
  */
 export async function withEngine<T>(
   io: Io,
-  flags: TargetFlags & { creates?: boolean },
+  flags: TargetFlags & { creates?: boolean; drains?: boolean },
   work: (engine: ApiEngine, project?: Project) => Promise<T>,
 ): Promise<T> {
   if (flags.url !== undefined) return work(remote(io, flags.url, flags));
@@ -53,13 +54,18 @@ export async function withEngine<T>(
   }
   const project = await openProject(io, flags);
   const { openEmbedded } = await import("../sdk/engines/embedded.ts");
-  const { fetch, close } = openEmbedded({
+  const { fetch, close, finish } = openEmbedded({
     host: project.host,
     storeDirectory: storeOf(io, flags),
     background: false,
   });
   try {
-    return await work(new ApiEngine("in-process", new Api({ ...EMBEDDED, tenant: flags.tenant, fetch })), project);
+    const result = await work(
+      new ApiEngine("in-process", new Api({ ...EMBEDDED, tenant: flags.tenant, fetch })),
+      project,
+    );
+    if (flags.drains) await finish(io.interrupted());
+    return result;
   } finally {
     await close();
   }

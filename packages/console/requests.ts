@@ -8,6 +8,8 @@ export type Resource<T> = { data?: T; error?: StepwellError };
 
 export interface Reading {
   query?: CallOptions["query"];
+  /** Makes it a POST with this body, which asks what would happen and changes nothing. */
+  dryRun?: object;
   everyMs?: number;
   /** A change in this reads again, and keeps what is shown until the answer comes. */
   version?: unknown;
@@ -24,9 +26,12 @@ export const asError = (error: unknown): StepwellError =>
   error instanceof StepwellError ? error : new StepwellError("invalid", "INPUT_INVALID", messageOf(error));
 
 /** A GET that is kept fresh. After a failure it has both the error and the last good answer. */
-export function useResource<T>(path: string | undefined, { query, everyMs, version }: Reading = {}): Resource<T> {
+export function useResource<T>(
+  path: string | undefined,
+  { query, dryRun, everyMs, version }: Reading = {},
+): Resource<T> {
   const { api, signOut } = useSession();
-  const key = JSON.stringify([path, query]);
+  const key = JSON.stringify([path, query, dryRun]);
   const [state, setState] = useState<Resource<T> & { key?: string }>({});
   const [round, setRound] = useState(0);
   const visible = useVisible();
@@ -38,7 +43,8 @@ export function useResource<T>(path: string | undefined, { query, everyMs, versi
     const { signal } = stop;
     const read = async (): Promise<number | undefined> => {
       try {
-        setState({ key, data: await api.request<T>("GET", path, { query, signal }) });
+        const body = dryRun && { ...dryRun, dryRun: true };
+        setState({ key, data: await api.request<T>(body ? "POST" : "GET", path, { query, body, signal }) });
         return everyMs;
       } catch (thrown) {
         if (signal.aborted) return undefined;

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { systemClock } from "../engine/host/clock.ts";
-import type { Invocation, Reply } from "../engine/host/machine.ts";
+import type { Hop, Invocation, Reply } from "../engine/host/machine.ts";
 import type { Clock, Drivers, Log } from "../engine/host/ports.ts";
 import { execute } from "./machine.ts";
 import type { Presence } from "./presence.ts";
@@ -34,7 +34,7 @@ export class EmbeddedDrivers implements Drivers {
   /** How many executions there have been. */
   started = 0;
   readonly #options: DriverOptions;
-  readonly #executions = new Set<string>();
+  readonly #executions = new Map<string, Invocation["hop"]>();
   readonly #invocations = new Set<Promise<Reply>>();
   readonly #ended = new AbortController();
   #stopped = false;
@@ -53,13 +53,18 @@ export class EmbeddedDrivers implements Drivers {
     if (owner) return owner.start(hop);
     const name = ("purpose" in hop && hop.purpose) || hop.driver;
     if (this.#stopped || this.#executions.has(name)) return;
-    this.#executions.add(name);
+    this.#executions.set(name, hop);
     this.started += 1;
     void this.#follow(name, hop);
   }
 
   isGone = ({ host, driver }: { host?: string; driver: string }): boolean =>
     host === this.host ? !this.#executions.has(driver) : host !== undefined && this.#options.presence.isGone(host);
+
+  /** The runs that have a driver here. */
+  runs(): Hop[] {
+    return [...this.#executions.values()].filter((hop) => "runId" in hop);
+  }
 
   /** Lets drivers go on for up to `ms`, until all have ended or are sitting out a timer. */
   drain(ms: number): Promise<void> {

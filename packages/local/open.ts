@@ -1,3 +1,4 @@
+import { isActive } from "../core/record/run.ts";
 import { messageOf } from "../core/values/errors.ts";
 import { step } from "../engine/driver/step.ts";
 import { recover, sweep } from "../engine/driver/sweep.ts";
@@ -5,6 +6,7 @@ import { systemClock } from "../engine/host/clock.ts";
 import { createEngine, type Engine, halt } from "../engine/host/engine.ts";
 import type { Host } from "../engine/host/host.ts";
 import type { Clock, Log } from "../engine/host/ports.ts";
+import { loadRun, type RunKey } from "../engine/runs/records.ts";
 import { createSandbox } from "../engine/sandbox/index.ts";
 import { EmbeddedDrivers } from "./drivers.ts";
 import { quietLog } from "./log.ts";
@@ -28,6 +30,8 @@ export interface LocalEngine {
   engine: Engine;
   /** Irreversible calls get their own time-outs to end. Other work that outlasts the grace is left in the store, for the next engine that opens it. */
   close(): Promise<void>;
+  /** Resolves once no run that this engine drives is queued or running, or the signal aborts. */
+  finish(signal: AbortSignal): Promise<void>;
 }
 
 const SWEEP_MS = 500;
@@ -120,5 +124,12 @@ export function openLocal(options: LocalOptions): LocalEngine {
     presence.leave(leftWork);
   }
 
-  return { engine, close: () => (closing ??= close()) };
+  async function finish(signal: AbortSignal): Promise<void> {
+    const isWorking = async (key: RunKey): Promise<boolean> =>
+      isActive((await loadRun(table, key))?.status ?? "completed");
+    while (!signal.aborted && (await Promise.all(drivers.runs().map(isWorking))).includes(true))
+      await clock.sleep(SWEEP_MS, signal);
+  }
+
+  return { engine, finish, close: () => (closing ??= close()) };
 }

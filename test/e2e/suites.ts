@@ -8,13 +8,16 @@ import { conversationCompaction, stepContext } from "./context.ts";
 import { doubts } from "./doubts.ts";
 import { events } from "./events.ts";
 import { flow } from "./flow.ts";
+import { forks } from "./forks.ts";
 import { budgets, contracts, outerLoop } from "./governance.ts";
 import { grants, leaks } from "./leaks.ts";
 import { mistakes } from "./mistakes.ts";
 import { repeats } from "./repeats.ts";
 import { routedTriggers } from "./routed-triggers.ts";
+import { runTokens } from "./run-tokens.ts";
 import { runs } from "./runs.ts";
 import { schedules } from "./schedules.ts";
+import { bulk, search } from "./search.ts";
 import { approvalSteps, codeSteps, parallel, webhookSteps } from "./steps.ts";
 import { stopReasons } from "./stop-reasons.ts";
 import { subRuns } from "./sub-runs.ts";
@@ -55,6 +58,10 @@ export const SUITES = {
   stopReasons,
   doubts,
   repeats,
+  forks,
+  search,
+  bulk,
+  runTokens,
   mistakes,
   wholeValues,
   callbacks,

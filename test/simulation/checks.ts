@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { EVENT_TYPES } from "../../packages/core/record/events.ts";
-import { isActive, type Run } from "../../packages/core/record/run.ts";
+import { rootIdentityOf } from "../../packages/core/record/kept.ts";
+import { isActive } from "../../packages/core/record/run.ts";
 import type { Balance } from "../../packages/engine/billing/balance.ts";
 import type { LedgerRow } from "../../packages/engine/billing/ledger.ts";
 import { usageOf } from "../../packages/engine/billing/statements.ts";
@@ -42,7 +43,7 @@ export function checkEvents({ run, events, deltas }: History, seen: Seen): void 
     assert(EVENT_TYPES.includes(type), `events: ${at} is of a type that no callback can ask for`);
     if (owner) {
       const before = steps.get(owner.frame);
-      const begins = type === "step.started" || type === "step.skipped";
+      const begins = type === "step.started" || type === "step.skipped" || type === "step.kept";
       assert(begins ? !before : before === "step.started", `events: ${at} follows ${before}`);
       if (begins || type === "step.completed") steps.set(owner.frame, type);
     }
@@ -63,11 +64,11 @@ export function checkEvents({ run, events, deltas }: History, seen: Seen): void 
   assert.equal(events.at(-1)?.type, `run.${run.status}`, `events: ${run.runId} ends with ${events.at(-1)?.type}`);
 }
 
-export function checkEffects(world: World, seen: Seen, operator: Operator): void {
+export function checkEffects(histories: History[], seen: Seen, operator: Operator): void {
   const [keys, tickets, times] = [new Map<string, string>(), new Map<string, string>(), new Map<string, number>()];
   for (const { kind, runId, ticket, key } of seen.effects) {
-    const run = world.store.runs.get(runId);
-    const effect = `${run && rootOf(run)} ${ticket}`;
+    const run = histories.find((history) => history.run.runId === runId)?.run;
+    const effect = `${run && rootIdentityOf(run).runId} ${ticket}`;
     assert((keys.get(effect) ?? key) === key, `effects: ${effect} came with two idempotency keys`);
     assert((tickets.get(key) ?? effect) === effect, `effects: two effects came with the key ${key}`);
     keys.set(effect, key);
@@ -85,7 +86,8 @@ export async function checkNothingHidden(world: World, histories: History[], see
     if (kind !== "irreversible" || !callId) continue;
     const end = events.find(({ type, data }) => type === "model.tool.completed" && data?.toolCallId === callId);
     if (end && end.data?.errorCode !== "TOOL_CANCELLED") continue;
-    const root = world.store.runs.get(rootOf(run)) as Run;
+    const root = world.store.runs.get(rootOf(run));
+    if (!root) continue;
     const { callsInDoubt = [] } = await showRun(world.inspector(), root, { origin: "https://api.test", maxBytes: 0 });
     assert(
       callsInDoubt.some(({ idempotencyKey }) => idempotencyKey === key),

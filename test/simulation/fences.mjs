@@ -32,7 +32,7 @@ export const FENCES = {
   ],
   "wake-up": [["engine/runs/apply.ts", "unchanged ? openTasks(run) : woken", "woken"]],
   "stable-key": [
-    ["engine/tasks/tool.ts", "idempotencyKeyOf(run, task)", "idempotencyKeyOf(run, task) + task.attempts"],
+    ["engine/tasks/tool.ts", "idempotencyKeyOf(run, task),", "idempotencyKeyOf(run, task) + task.attempts,"],
   ],
   "batch-number": [["core/reducer/settle.ts", "if (batch <= (task.batches ?? 0)) return;", ""]],
   "balance-version": [
@@ -65,7 +65,9 @@ export const FENCES = {
   ],
   "look-after-resume": [["core/reducer/lifecycle.ts", "wait.asked += 1;", ";"]],
   "taken-once": [["core/reducer/signals.ts", "found.number) !== found.number", "found.number) < 0"]],
-  "fired-once": [["engine/runs/create.ts", "[...claims, companion]", "[...claims, { put: companion.put }]"]],
+  "fired-once": [
+    ["engine/runs/create.ts", "...companions, ...index", "...companions.map(({ put }) => ({ put })), ...index"],
+  ],
   "schedule-stays-due": [["engine/schedules/fire.ts", "lookAt: time + GRACE_MS", "lookAt: undefined"]],
   "callback-cursor": [["engine/callbacks/deliver.ts", "!attempt.delivered && !hopeless", "false"]],
   timer: [["core/reducer/reduce.ts", "refuseIfFull, setTimer]", "refuseIfFull]"]],
@@ -83,6 +85,18 @@ export const FENCES = {
   "tenant-place": [["core/flow/starting.ts", "else queues.quit(tenant.name);", ""]],
   "ancestors-place": [["engine/submit/flow.ts", " && !inherited?.includes(limited.name)", ""]],
   "rate-version": [["engine/store/queue-writes.ts", "{ dueAt }), ifVersion: stored?.version ?? 0", "{ dueAt })"]],
+  "hand-over": [
+    [
+      "engine/forks/fork.ts",
+      "return recordWrite(reduction.run);",
+      "return { put: recordWrite(reduction.run).put, ifVersion: undefined };",
+    ],
+  ],
+  "taken-over": [["core/reducer/requests.ts", "if (run.forkedTo) return takenOver(run);", ""]],
+  "fork-in-doubt": [["core/reducer/requests.ts", "if (!callId) return undefined;", "return undefined;"]],
+  "inherited-key": [["core/record/tasks.ts", "identityOf(run);", "run;"]],
+  "inherited-child": [["engine/forks/inherit.ts", "if (run) child.inherits", "if (false) child.inherits"]],
+  "abandoned-copies": [["engine/forks/copy.ts", ", dueAt: engine.clock.now() + ABANDONED_MS", ""]],
   "debounce-version": [["engine/store/queue-writes.ts", 'read?.items.get("latest")?.version ?? 0', "undefined"]],
 };
 
@@ -94,5 +108,6 @@ export const SEEDS_OF = Object.fromEntries([
   ...every(10, 3, "signal-number", "first-look", "last-look", "look-after-resume", "taken-once"),
   ...every(10, 7, "one-place", "waiter-count", "queue-wake-up", "queue-reminder", "call-place", "held-call"),
   ...every(10, 7, "tenant-place", "ancestors-place", "rate-version", "debounce-version"),
+  ...every(10, 6, "hand-over", "taken-over", "fork-in-doubt", "inherited-key", "inherited-child", "abandoned-copies"),
   ...every(20, 8, "fired-once", "schedule-stays-due", "schedule-place"),
 ]);

@@ -43,6 +43,8 @@ export class Operator {
   creditMicroUsd = 0;
   /** It takes longer over an approval than finished runs are kept. */
   dawdles = false;
+  /** Takes the place of its resume of a failed run. */
+  onFailure?: (run: Run, resume: () => Promise<void>) => Promise<void>;
   readonly #world: World;
   readonly #seen: Seen;
   readonly #inspector: Engine;
@@ -103,10 +105,10 @@ export class Operator {
     } else if (stopReason === "budget_exhausted") {
       const totalTokens = Math.max(run.usage.totalTokens, run.budget?.totalTokens ?? 0) + 5 * USAGE.totalTokens;
       this.#once(stop, () => this.#resume(run, { budget: { maxTotalTokens: totalTokens } }, stop));
-    } else if (run.status === "failed" && isMishap(run.stop?.error?.code)) {
-      this.#once(stop, () =>
-        stopReason === "outcome_unknown" ? this.#resume(run, this.#investigate(run)) : this.#resume(run, {}, stop),
-      );
+    } else if (run.status === "failed" && (this.onFailure || isMishap(run.stop?.error?.code))) {
+      const resume = () =>
+        stopReason === "outcome_unknown" ? this.#resume(run, this.#investigate(run)) : this.#resume(run, {}, stop);
+      this.#once(stop, () => this.onFailure?.(run, resume) ?? resume());
     }
     if (run.waits.length || run.children.some(({ approvals }) => approvals)) await this.#answerApprovals(run);
   }
@@ -128,10 +130,10 @@ export class Operator {
       const seen = await loadRun(engine.table, run);
       return seen && resumeRun(engine, seen, request, { keyId: "operator", idempotencyKey });
     };
-    await this.request(resume, "RUN_FINISHED");
+    await this.request(resume, "RUN_FINISHED", "RUN_FORKED");
     if (!random.chance(0.3)) return;
     await timeline.sleep(random.pick([0, 50, 4500, 30_000]));
-    await this.request(resume, "RUN_FINISHED");
+    await this.request(resume, "RUN_FINISHED", "RUN_FORKED");
   }
 
   #investigate(run: Run): ResumeRequest {

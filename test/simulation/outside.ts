@@ -7,6 +7,7 @@ import type { Egress, Sandbox } from "../../packages/engine/host/ports.ts";
 import type { Tool } from "../../packages/engine/host/tool.ts";
 import type { Sent } from "../../packages/engine/net/egress.ts";
 import type { FunctionContext } from "../../packages/engine/tasks/function.ts";
+import { ToolError } from "../../packages/engine/tools/tool-error.ts";
 import type { Fault } from "./faults.ts";
 import type { Process } from "./process.ts";
 import { hash } from "./random.ts";
@@ -164,6 +165,11 @@ export function outsideOf(world: () => World, config: Config, seen: Seen): Outsi
         },
       }),
     );
+
+    tools.push({
+      ...{ name: "crash", description: "Fails the run", input: {}, effect: "read" },
+      execute: () => Promise.reject(new ToolError("A bad deploy.", { fatal: true })),
+    });
 
     const functions = {
       async "work.run"({ runId, stepId: ticket, idempotencyKey: key, signal }: FunctionContext) {

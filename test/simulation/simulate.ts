@@ -5,6 +5,7 @@ import * as checks from "./checks.ts";
 import { simulateConversation } from "./conversation.ts";
 import { FAULTS, type Fault, MILD_FAULTS, randomFaults } from "./faults.ts";
 import { simulateFlow } from "./flow.ts";
+import { simulateForks } from "./forks.ts";
 import type { History } from "./history.ts";
 import { absorbedMishap, type Outcome, outcomeOf, treeOf, wasCutShort } from "./outcome.ts";
 import { CALLBACK_URL, USAGE } from "./outside.ts";
@@ -42,6 +43,7 @@ export async function simulate(seed: number, show?: (world: World, request: obje
   if (seed % 10 === 7) return simulateFlow(seed, show);
   if (seed % 20 === 8) return simulateSchedule(seed, show);
   const reference = await referenceFor(Math.floor(seed / SEEDS_PER_WORKLOAD));
+  if (seed % 10 === 6) return simulateForks(seed, reference, show);
   const random = new Random("trial", seed);
   const sweeps = reference.hasDeadlines || random.chance(0.75);
   const expires = sweeps && random.chance(0.1);

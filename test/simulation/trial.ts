@@ -47,12 +47,14 @@ export class Trial {
     assert(timers <= MAX_TIMERS, "progress: the world never comes to rest");
   }
 
-  async check(): Promise<History[]> {
+  /** `gone` are the runs that have been deleted, as they last were. */
+  async check(gone: History[] = []): Promise<History[]> {
     const { world, seen, operator } = this;
-    const histories = await readHistories(world);
+    const byId = new Map([...gone, ...(await readHistories(world))].map((history) => [history.run.runId, history]));
+    const histories = [...byId.values()];
     for (const history of histories) checks.checkFinished(history);
     assert(!seen.brokenHistories.length, `history: ${seen.brokenHistories[0]}`);
-    checks.checkEffects(world, seen, operator);
+    checks.checkEffects(histories, seen, operator);
     await checks.checkNothingHidden(world, histories, seen);
     await checks.checkBill(world, histories, operator);
     for (const history of histories) {

@@ -48,13 +48,13 @@ export function originOf({ request, origin }: RunFile, project?: Project): Origi
   };
 }
 
-function readTarget(io: Io, agent: string): RunFile {
+export function readTarget(io: Io, agent: string): RunFile {
   const file = path.resolve(io.cwd, agent);
   const isFile = isDocumentName(agent) || /[/\\]/.test(agent) || (agent.includes(".") && existsSync(file));
   return isFile ? readRunFile(file) : agentById(agent);
 }
 
-async function declaredBy(engine: ApiEngine, { manifest, agent }: RunRequest): Promise<Variable[]> {
+export async function declaredBy(engine: ApiEngine, { manifest, agent }: RunRequest): Promise<Variable[]> {
   if (manifest) return manifest.variables ?? [];
   const { agents } = await engine.api.request<{ agents: { id: string; variables: Variable[] }[] }>("GET", "/v1/agents");
   return agents.find(({ id }) => id === agent?.ref)?.variables ?? [];

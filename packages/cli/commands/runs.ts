@@ -1,27 +1,37 @@
 import { formatCursor, parseCursor } from "../../core/values/cursor.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { asText } from "../../core/values/json.ts";
-import type { RunEvent, RunView } from "../../engine/runs/views/shapes.ts";
+import type { RunEvent } from "../../engine/runs/views/shapes.ts";
+import type { StepView } from "../../engine/runs/views/steps.ts";
+import type { Permission } from "../../engine/tenants/run-tokens.ts";
 import { followEvents } from "../../sdk/clear-ideas/client.ts";
 import { route } from "../../sdk/engines/api.ts";
+import { listRuns, type RunQuery } from "../../sdk/engines/repair.ts";
 import type { TargetFlags } from "../flags.ts";
 import { printList, take } from "../lists.ts";
 import { adviceFor, costOf, doubtsOf, stateOf } from "../summary.ts";
 import { withEngine } from "../target.ts";
 import { dollars, type Io, inert, inertLine, note, paint, plural, printJson, printTable } from "../terminal.ts";
+import { splitPair } from "../variables.ts";
 
-interface ListFlags extends TargetFlags {
-  status?: string;
-  stopReason?: string;
-  agent?: string;
-  limit: number;
+export interface FilterFlags extends TargetFlags, Pick<RunQuery, "status" | "stopReason" | "agent"> {
+  metadata?: string[];
+  from?: string;
+  to?: string;
 }
 
-export const list = (io: Io, flags: ListFlags): Promise<void> =>
+export function queryOf({ status, stopReason, agent, metadata = [], from, to }: FilterFlags): RunQuery {
+  const fields = metadata.map((pair) => splitPair("--metadata", pair));
+  const [twice] = fields.find(([key], at) => fields.findIndex(([other]) => other === key) < at) ?? [];
+  if (twice)
+    throw new StepwellError("invalid", "FLAG_INVALID", `--metadata ${twice} is given twice. Give each key one value.`);
+  return { status, stopReason, agent, metadata: Object.fromEntries(fields), from, to };
+}
+
+export const list = (io: Io, flags: FilterFlags & { limit: number }): Promise<void> =>
   withEngine(io, flags, async ({ api }) => {
-    const { status, stopReason, agent, limit } = flags;
-    const query = { status, stopReason, agent, limit: Math.min(limit, 200) };
-    printList(io, flags, "runs", await take(api.list<RunView>("/v1/runs", "runs", query), limit), (run) => ({
+    const { limit } = flags;
+    printList(io, flags, "runs", await take(listRuns(api, queryOf(flags), Math.min(limit, 200)), limit), (run) => ({
       run: run.runId,
       agent: run.agent,
       status: stateOf(run),
@@ -32,16 +42,45 @@ export const list = (io: Io, flags: ListFlags): Promise<void> =>
     }));
   });
 
+const MARKS: Record<StepView["status"], string> = {
+  completed: "✓",
+  kept: "✓",
+  failed: "✗",
+  skipped: "-",
+  running: "→",
+  stopped: "·",
+  pending: "·",
+};
+
+/** A step's error is also that of the loops around it, and is shown where it began. */
+function stepRows(steps: StepView[]): string[][] {
+  return steps.map(({ stepPath, type, status, completions, error, handled, childRunId }, at) => {
+    const isOuter = steps
+      .slice(at + 1)
+      .some((inner) => inner.error && !inner.handled && inner.stepPath.startsWith(`${stepPath}/`));
+    const notes = [
+      completions > 1 || (completions && status !== "completed") ? `completed ${plural(completions, "time")}` : "",
+      handled ? "the run went on" : "",
+      childRunId ?? "",
+      error && !isOuter ? `${error.code}: ${error.message}` : "",
+    ];
+    return [`${MARKS[status]} ${stepPath}`, type, status, notes.filter(Boolean).join("; ")];
+  });
+}
+
 export const inspect = (io: Io, flags: TargetFlags & { result?: boolean }, runId: string): Promise<void> =>
   withEngine(io, flags, async (engine) => {
     if (flags.result) return printJson(io, await engine.resultSoFar({ runId }));
     const run = await engine.view({ runId });
-    if (flags.format === "json") return printJson(io, run);
+    const steps = await engine.steps(run);
+    if (flags.format === "json") return printJson(io, { ...run, steps });
     const facts = {
       Run: run.runId,
       Agent: run.agent,
       Parent: run.parentRunId,
+      "Fork of": run.forkedFrom,
       Status: stateOf(run),
+      Metadata: run.metadata && JSON.stringify(run.metadata),
       Error: run.error && `${run.error.code}: ${run.error.message}`,
       Used: costOf(run),
       Owes: run.callbacksOwed ? plural(run.callbacksOwed, "callback") : undefined,
@@ -53,6 +92,8 @@ export const inspect = (io: Io, flags: TargetFlags & { result?: boolean }, runId
       Object.entries(facts).filter(([, value]) => value !== undefined),
       false,
     );
+    if (steps.length) io.stdout.write("\n");
+    printTable(io, stepRows(steps), false);
     const output = run.outputUrl ? "The output is large. Add --result to print it." : asText(run.output);
     for (const block of [output, adviceFor(run, flags).join("\n")]) if (block) io.stdout.write(`\n${inert(block)}\n`);
   });
@@ -99,4 +140,13 @@ export const remove = (io: Io, flags: TargetFlags, runId: string): Promise<void>
   withEngine(io, flags, async ({ api }) => {
     await api.request("DELETE", route`/v1/runs/${runId}`);
     note(io, `Deleted ${runId}.`);
+  });
+
+export const token = (io: Io, flags: TargetFlags & { allow?: string[]; ttl?: string }, runId: string): Promise<void> =>
+  withEngine(io, flags, async (engine) => {
+    const allow = flags.allow?.flatMap((list) => list.split(",").map((one) => one.trim() as Permission));
+    const made = await engine.createToken({ runId }, { allow, ttl: flags.ttl });
+    if (flags.format === "json") return printJson(io, made);
+    io.stdout.write(`${made.token}\n`);
+    note(io, `It lasts until ${made.expiresAt}.`, "dim");
   });

@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { useState } from "preact/hooks";
 import { STATUS_OF, STATUSES, type StopReason } from "../../core/record/run.ts";
 import { asText } from "../../core/values/json.ts";
 import type { RunView } from "../../engine/runs/views/shapes.ts";
@@ -11,7 +12,9 @@ import { type Column, Pager, Table } from "../parts/table.tsx";
 import { go, linkTo, type Query, runLink } from "../place.ts";
 import { useResource } from "../requests.ts";
 import { elapsedMs, STOP_TITLES, titleOf, whyStopped } from "../run/summary.ts";
+import { useSession } from "../session.ts";
 import { STATE_OF } from "../timeline/span.ts";
+import { BulkCard, BulkDialog } from "./bulk.tsx";
 
 export type RunList = { runs: RunView[]; next?: string };
 
@@ -34,10 +37,31 @@ const COLUMNS: Column<RunView>[] = [
   { title: "Started", kind: "number", cell: ({ createdAt }) => <Time at={createdAt} /> },
 ];
 
+/** The address has the time in UTC, and the field shows it in the browser's zone. */
+function Moment(props: { label: string; value?: string; onChange(value: string | undefined): void }): JSX.Element {
+  const time = new Date(props.value ?? "");
+  const local = new Date(+time - time.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 16);
+  return (
+    <label class="check">
+      {props.label}
+      <input
+        type="datetime-local"
+        defaultValue={local}
+        onChange={({ currentTarget }) => props.onChange(new Date(currentTarget.value).toJSON() ?? undefined)}
+      />
+    </label>
+  );
+}
+
 export function RunsPage({ query, onStart }: { query: Query; onStart?(): void }): JSX.Element {
-  const { status, stopReason, agent, subRuns, after } = query;
+  const { status, stopReason, agent, subRuns, after, field, from, to, bulk } = query;
+  const [, key = "", value = ""] = /^\s*([^=]*?)\s*(?:=\s*(.*?)\s*)?$/s.exec(field ?? "") ?? [];
+  const filter = { status, stopReason, agent, from, to };
+  const isFiltered = Boolean(key || Object.values(filter).some(Boolean));
+  const [isActing, setActing] = useState(false);
+  const { scope } = useSession();
   const list = useResource<RunList>("/v1/runs", {
-    query: { status, stopReason, agent, after, root: subRuns ? undefined : "true" },
+    query: { ...filter, ...(key && { [`metadata.${key}`]: value }), after, root: subRuns ? undefined : "true" },
     everyMs: 3000,
   });
   const known = useResource<{ agents: { id: string }[] }>("/v1/agents").data?.agents ?? [];
@@ -49,7 +73,7 @@ export function RunsPage({ query, onStart }: { query: Query; onStart?(): void })
   useTitle("Runs");
 
   const none =
-    status || stopReason || agent || after ? (
+    isFiltered || after ? (
       <Empty title="No runs match">
         <a href={linkTo("runs")}>Clear the filters</a>
       </Empty>
@@ -68,7 +92,22 @@ export function RunsPage({ query, onStart }: { query: Query; onStart?(): void })
     <>
       <header class="heading">
         <h1>Runs</h1>
+        {isFiltered && scope !== "read" && (
+          <div class="actions">
+            <button type="button" onClick={() => setActing(true)}>
+              Act on all
+            </button>
+          </div>
+        )}
       </header>
+      {isActing && (
+        <BulkDialog
+          filter={{ ...filter, metadata: key ? { [key]: value } : undefined }}
+          onStarted={(bulk) => change({ bulk })}
+          onClose={() => setActing(false)}
+        />
+      )}
+      {bulk && <BulkCard key={bulk} bulkId={bulk} />}
       <div class="toolbar">
         <Segments
           label="Status"
@@ -102,6 +141,17 @@ export function RunsPage({ query, onStart }: { query: Query; onStart?(): void })
             key === "Enter" && value.trim() && go(runLink(value.trim()))
           }
         />
+      </div>
+      <div class="toolbar">
+        <input
+          aria-label="Metadata"
+          placeholder="Metadata, as key=value"
+          defaultValue={field}
+          key={field}
+          onChange={({ currentTarget }) => change({ field: currentTarget.value })}
+        />
+        <Moment label="Created from" value={from} onChange={(from) => change({ from })} />
+        <Moment label="before" value={to} onChange={(to) => change({ to })} />
       </div>
       <Loaded from={list}>
         {({ runs, next }) => (

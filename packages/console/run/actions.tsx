@@ -5,23 +5,34 @@ import type { ResumeRequest } from "../../core/schema/request.ts";
 import { parseAnswer, parseValue } from "../../core/values/json.ts";
 import type { RunView } from "../../engine/runs/views/shapes.ts";
 import { route } from "../../sdk/engines/api.ts";
+import { remediesFor } from "../../sdk/engines/remedy.ts";
 import { Dialog, Field, type Fields } from "../parts/dialog.tsx";
 import { go, linkTo } from "../place.ts";
 import { useSession } from "../session.ts";
+import { ForkDialog } from "./fork.tsx";
 import { whyStopped } from "./summary.ts";
 
 type Props = { run: RunView; onClose(): void };
 
-const DIALOGS = { Signal: SignalDialog, Resume: ResumeDialog, Cancel: CancelDialog, Delete: DeleteDialog };
+const DIALOGS = {
+  Signal: SignalDialog,
+  Resume: ResumeDialog,
+  Fork: ForkDialog,
+  Cancel: CancelDialog,
+  Delete: DeleteDialog,
+};
 type Name = keyof typeof DIALOGS;
 
-/** A sub-run is resumed and deleted through its root. */
-function offered({ status, stopReason, parentRunId, waits }: RunView): Name[] {
+/** A sub-run is resumed, forked and deleted through its root. */
+function offered(run: RunView): Name[] {
+  const { status, stopReason, parentRunId, waits, isTurn } = run;
   const unfinished = isActive(status) || status === "suspended";
-  const resumable = status === "failed" || stopReason === "budget_exhausted" || stopReason === "credit_exhausted";
+  const resumable =
+    remediesFor(run).includes("resume") || stopReason === "budget_exhausted" || stopReason === "credit_exhausted";
   const signals: Name[] = waits.some(({ signal }) => signal) ? ["Signal"] : [];
   if (parentRunId) return unfinished ? ["Cancel", ...signals] : [];
-  return [unfinished ? "Cancel" : "Delete", ...signals, ...(resumable ? (["Resume"] as const) : [])];
+  const forks: Name[] = isActive(status) || isTurn ? [] : ["Fork"];
+  return [unfinished ? "Cancel" : "Delete", ...signals, ...forks, ...(resumable ? (["Resume"] as const) : [])];
 }
 
 export function Actions({ run }: { run: RunView }): JSX.Element | null {
@@ -31,7 +42,12 @@ export function Actions({ run }: { run: RunView }): JSX.Element | null {
   return (
     <div class="actions">
       {offered(run).map((name) => (
-        <button type="button" key={name} class={name === "Resume" ? "primary" : ""} onClick={() => setAsked(name)}>
+        <button
+          type="button"
+          key={name}
+          class={name.toLowerCase() === (remediesFor(run)[0] ?? "resume") ? "primary" : ""}
+          onClick={() => setAsked(name)}
+        >
           {name}
         </button>
       ))}

@@ -63,6 +63,8 @@ function Run({ run }: { run: RunView }): JSX.Element {
         </span>
         <code class="muted id">{runId}</code>
         {run.parentRunId && <a href={runLink(run.parentRunId)}>Parent run</a>}
+        {run.forkedFrom && <a href={runLink(run.forkedFrom)}>Original run</a>}
+        {run.forkedTo && <a href={runLink(run.forkedTo)}>Taken over by a fork</a>}
         <Actions run={run} />
       </header>
       <Figures run={run} now={now} />

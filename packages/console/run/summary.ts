@@ -44,6 +44,7 @@ function describeWait({ stepId, signal, key, until }: RunView["waits"][number]):
 
 /** Why the run stopped and what to do about it. Undefined when the status says it all. */
 export function whyStopped(run: RunView): string | undefined {
+  if (run.forkedTo) return `A fork has taken it over. It had failed: ${run.error?.message}`;
   switch (run.stopReason) {
     case "awaiting_approval":
       return `A person must decide on ${run.approvals.map(({ toolName, stepId }) => toolName ?? stepId).join(", ")}.`;

@@ -100,13 +100,14 @@ export class Timeline {
 
   #step(fact: Fact, step: Span): void {
     const { type, data, runId } = fact;
-    if (type === "step.started" || type === "step.skipped") {
+    if (type === "step.started" || type === "step.skipped" || type === "step.kept") {
       const { parentFrameId, iteration, stepType } = data;
       const parent =
         this.#named.get(`iteration ${parentFrameId} ${iteration}`) ?? this.#named.get(`frame ${parentFrameId}`);
       const kind = stepType === "loop" ? "loop" : "step";
       const span = this.#begin(`frame ${fact.frameId}`, parent ?? this.root, fact, kind, fact.stepId, stepType);
       if (type === "step.skipped") Object.assign(span, { state: "stopped", end: fact.at, hint: "skipped" });
+      else if (type === "step.kept") end(Object.assign(span, { hint: "kept" }), fact);
       else if (stepType === "prompt") span.transcript = { runId, cursor: formatCursor(fact) };
       return;
     }

@@ -47,8 +47,8 @@ function debounce({ run, now }: Change, queues: Queues, given: NonNullable<RunFl
 function takeKey({ run, plan }: Change, queues: Queues): Passage {
   const { concurrency: queue, priority } = plan.settings.flow ?? {};
   if (!queue) return true;
-  // A run that has begun only waits, whatever a new one would do.
-  const whenFull = run.gate && queue.whenFull;
+  // A run that has begun only waits, whatever a new one would do, and so does a fork of one.
+  const whenFull = run.gate && !run.fork && queue.whenFull;
   const asking = queue.whenFull ? { evicts: whenFull === "cancel" || undefined } : { priority };
   if (queues.take(queue, asking)) return true;
   if (whenFull !== "skip") return false;

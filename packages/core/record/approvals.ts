@@ -5,6 +5,7 @@ import { setSlots } from "../values/scope.ts";
 import { type Slot, sizeOf, type Values } from "../values/slots.ts";
 import { LAST_DATE_MS } from "../values/time.ts";
 import type { Change } from "./change.ts";
+import type { Asked } from "./events.ts";
 import type { Correction, Decision, Owner, Run } from "./run.ts";
 import type { ApprovalWait } from "./waits.ts";
 import { dropWait, openApprovals } from "./waits.ts";
@@ -54,6 +55,16 @@ export function requestApproval(
   noteFate(change, id, "undecided");
   change.emit("approval.requested", owner, { ...request, approvalId: request.id }, shown);
   return id;
+}
+
+/** A fork asks what the run before it had asked, as its own question. */
+export function askAgain(change: Change, wait: ApprovalWait): void {
+  const { run, values } = change;
+  const { request: asked = { is: {} }, ...shown } = "fields" in wait.request ? wait.request.fields : {};
+  const request = { ...(values.get(asked) as Asked), runId: run.runId };
+  run.waits.push({ ...wait, request: { fields: { request: values.put(request), ...shown } } });
+  noteFate(change, wait.id, "undecided");
+  change.emit("approval.requested", wait.owner, { ...request, approvalId: request.id }, shown);
 }
 
 export function decide(change: Change, wait: ApprovalWait, answer: Omit<Decision, "respondedAt">): void {

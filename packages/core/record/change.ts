@@ -1,8 +1,8 @@
 import type { Plan } from "../schema/program.ts";
-import { formatCursor } from "../values/cursor.ts";
 import type { Json } from "../values/json.ts";
-import { type Slot, type Stored, Values } from "../values/slots.ts";
+import { positionOf, type Slot, type Stored, Values } from "../values/slots.ts";
 import type { DataOf, EventType, LoggedEvent, SlotsOf } from "./events.ts";
+import { generationOf } from "./kept.ts";
 import type { Owner, Run } from "./run.ts";
 
 /** What one commit adds to the log. Its events end at the record's new cursor. */
@@ -39,7 +39,7 @@ export class Change {
     this.run = run;
     this.plan = plan;
     this.now = now;
-    this.values = new Values(stored, formatCursor(run.cursor));
+    this.values = new Values(stored, positionOf(generationOf(run), run.cursor));
   }
 
   nextId(): number {

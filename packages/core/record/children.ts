@@ -10,13 +10,14 @@ import { approvalId, approvalRoute } from "./approvals.ts";
 import type { Change } from "./change.ts";
 import type { Asked, OfCall } from "./events.ts";
 import type { Report } from "./inputs.ts";
+import type { Inheritance } from "./kept.ts";
 import { type Child, type Directive, isActive, isFinal, type Run, type Stop } from "./run.ts";
 import type { At } from "./step.ts";
 import { budgetLeft, DIMENSIONS } from "./tasks.ts";
 import { addTally, tooManySubRuns, treeTally, widthForChild } from "./tree-limits.ts";
 
 /** What a child starts from: a pinned agent, or the manifest inside a sub-run step. */
-export type Launch = Given & ({ agent: string } | { step: number });
+export type Launch = Given & ({ agent: string } | { step: number }) & { inherits?: Inheritance };
 
 /** Derived, so that starting a child twice starts one. */
 export const childRunId = (run: Pick<Run, "uid">, child: number): string => `run_${run.uid}_${child}`;
@@ -36,6 +37,7 @@ export function startChild(
   { change, owner, fanOut }: At,
   launch: Launch,
   details?: Partial<OfCall> & { detached?: boolean },
+  keptId?: number,
 ): number | Stop {
   const { run, plan, values } = change;
   const detached = details?.detached;
@@ -49,10 +51,10 @@ export function startChild(
     const causes = bound.issues.map(({ path, message }) => `${formatPath(path)}: ${message}`).join("; ");
     return { reason: "error", error: failure(bound.code, `The sub-run cannot start. ${causes}`) };
   }
-  const id = change.nextId();
   const budget =
     run.budget && Object.fromEntries(DIMENSIONS.flatMap((key) => (run.budget?.[key] === undefined ? [] : [[key, 0]])));
   const directive: Directive = { serial: 1, want: "run", resumes: 0, budget: detached ? undefined : budget };
+  const id = keptId ?? change.nextId();
   run.subRuns = (run.subRuns ?? 0) + 1;
   run.children.push({
     id,
@@ -122,7 +124,7 @@ export function pollChild(change: Change, id: number): (Stop & Pick<Child, "usag
   if (status === "completed" || (status === "cancelled" && !acted)) unlink(run, child);
   if (child.detached) return { ...stop, usage };
   const data = {
-    childRunId: childRunId(run, id),
+    childRunId: child.was ?? childRunId(run, id),
     status,
     stopReason: stop.reason,
     hasOutput: stop.output !== undefined,

@@ -8,7 +8,7 @@ import type { Owner, Status, StopReason } from "./run.ts";
 const event = <D extends object = Record<never, never>, S extends string = never>(): { data?: D; slots?: S } => ({});
 
 type Stopped = { stopReason: StopReason; error?: Failure; usage: Meter; reason?: string; kind?: string };
-type Started = { manifestId?: string; startStepIndex: number; messages?: { count: number } };
+type Started = { manifestId?: string; startStepIndex: number; messages?: { count: number }; forkedFrom?: string };
 type Begun = { parentFrameId?: number; iteration?: number };
 type Iteration = { iteration: number; sourceIndex: number };
 export type OfCall = { toolCallId: string; toolName: string };
@@ -76,6 +76,7 @@ const EVENTS = {
   "run.cancelled": event<Stopped, "output">(),
   "step.started": event<Begun>(),
   "step.skipped": event<Begun>(),
+  "step.kept": event<Begun, "output">(),
   "step.completed": event<Record<never, never>, "output">(),
   "step.failed": event<{ error: Failure; handled: boolean }, "output">(),
   "checkpoint.saved": event<{ checkpointId: string; nextStepIndex?: number }>(),
@@ -167,3 +168,7 @@ export type LoggedEvent = {
 
 /** An event that a worker adds to its result. The reducer stores its `values`. */
 export type Notice = { [T in EventType]: { type: T; data?: DataOf<T>; values?: SlotsOf<T, Json> } }[EventType];
+
+/** The step has its output, and the run goes on past it. */
+export const endsStep = ({ type, data }: LoggedEvent): boolean =>
+  type === "step.completed" || type === "step.kept" || (type === "step.failed" && data?.handled === true);

@@ -3,12 +3,22 @@ import type { Step } from "../schema/manifest.ts";
 import type { Failure } from "../values/errors.ts";
 import type { Scope } from "../values/scope.ts";
 import type { List, Ref, Slot } from "../values/slots.ts";
+import type { Kept, KeptChild } from "./kept.ts";
 import type { ModelJob } from "./run.ts";
 /** One execution of a step. `state` is that of the step's type. */
-export type Branch = { step: number; frame: number; state?: FrameStates[Step["type"]]; done?: { output?: Slot } };
+export type Branch = {
+  step: number;
+  frame: number;
+  state?: FrameStates[Step["type"]];
+  /** An output that is past the manifest's limit, from a step that must not run again. */
+  oversized?: Slot;
+  /** In a fork, the sub-runs that it has kept and not yet started. */
+  unstarted?: Slot<KeptChild[]>;
+  done?: { output?: Slot };
+};
 
 /** A list of steps in progress. Branches may finish in any order, and are joined in the manifest's. */
-export type Block = { next: number; branches: Branch[]; scope: Scope; last?: Slot };
+export type Block = { next: number; branches: Branch[]; scope: Scope; last?: Slot; kept?: Slot<Kept> };
 
 /** What each type of step keeps between commits. */
 export type FrameStates = {

@@ -6,6 +6,7 @@ import type { Failure } from "../values/errors.ts";
 import type { Json, JsonObject } from "../values/json.ts";
 import type { Meter, Usage } from "../values/usage.ts";
 import type { Details, Notice, Ruling } from "./events.ts";
+import type { Inheritance } from "./kept.ts";
 import type {
   Allowance,
   Decision,
@@ -162,6 +163,7 @@ export type Start = {
   lineage?: Run["lineage"];
   order?: Order;
   hooks?: TurnHook[];
+  inherits?: Inheritance;
 };
 
 /** Everything that can change a run. Applying one twice does no more than applying it once. */
@@ -183,6 +185,8 @@ export type Input =
   | { type: "fault"; error: Failure }
   /** `attempt` is the one that the caller saw. `hash` stands for what it asks, and `key` for its Idempotency-Key. */
   | { type: "resume"; attempt: number; budget?: Allowance; resolution?: Resolution; hash: string; key?: string }
+  /** The fork `to` takes the run over, as it stood in `attempt`. */
+  | { type: "hand over"; to: string; attempt: number }
   /** A callback sent by hand has arrived. If it was the next one owed, `passed` says how far that brings them. */
   | { type: "resent"; passed?: { sent: Cursor; done: number } }
   | { type: "report"; uid: string; report: Report }

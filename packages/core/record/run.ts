@@ -10,6 +10,7 @@ import type { Launch } from "./children.ts";
 import type { CallInDoubt } from "./doubts.ts";
 import type { Block } from "./frames.ts";
 import type { Proposal } from "./inputs.ts";
+import type { Fork, Identity } from "./kept.ts";
 import type { Call } from "./results.ts";
 import type { Listener } from "./signals.ts";
 import type { TurnState } from "./turn.ts";
@@ -210,6 +211,8 @@ export type Child = {
   approvals?: Slot<JsonObject[]>;
   /** Present if it or a sub-run of it has calls in doubt: the ids of those that a resume can still settle. */
   doubts?: string[];
+  /** In a fork, the sub-run of an earlier run whose end it stands for. */
+  was?: string;
   /** Its share of the tree's branches. */
   width?: number;
 };
@@ -219,7 +222,7 @@ export type Parent = {
   uid: string;
   child: number;
   depth: number;
-  root: { runId: string; uid: string; agent?: string };
+  root: { runId: string; uid: string; agent?: string; identity?: Identity };
   /** This run's share of the tree's branches, and what the rest of the tree had used when it began. */
   width?: number;
   spent?: Tally;
@@ -315,4 +318,7 @@ export type Run = {
   gate?: "debounce" | "places";
   places?: Place[];
   turn?: TurnState;
+  fork?: Fork;
+  /** The run that has taken it over. */
+  forkedTo?: string;
 };

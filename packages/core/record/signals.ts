@@ -1,6 +1,6 @@
 import type { Json } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
-import { findSlot, setSlots } from "../values/scope.ts";
+import { findSlot, type Scope, setSlots } from "../values/scope.ts";
 import { inPlace, type Values } from "../values/slots.ts";
 import type { Change } from "./change.ts";
 import type { Run } from "./run.ts";
@@ -63,3 +63,8 @@ export function keyProblem(key: unknown): string | undefined {
     ? `A signal's key is at most ${LIMITS.signalKeyBytes} bytes. Use a shorter id`
     : undefined;
 }
+
+/** What a run has taken from some channels alone. */
+export const takenOnly = (values: Values, run: Run, channels: Channel[]): Scope => ({
+  vars: Object.fromEntries(channels.map((channel) => [nameOf(channel), inPlace(takenFrom(values, run, channel))])),
+});

@@ -4,6 +4,7 @@ import type { Json } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
 import { inPlace } from "../values/slots.ts";
 import type { Change } from "./change.ts";
+import { identityOf } from "./kept.ts";
 import type { Allowance, Chore, Owner, Run, Task, Work } from "./run.ts";
 import { isAtGate, isQueued } from "./waits.ts";
 
@@ -19,8 +20,10 @@ const CHORE_TIMEOUT_MS = 60_000;
 export const isWork = (task: Task): task is WorkTask => task.owner !== undefined;
 
 /** The same for every attempt at a call, and for no other call. */
-export const idempotencyKeyOf = ({ runId, uid }: Run, { job, owner }: WorkTask): string =>
-  `${runId}:${uid}:${owner.frame}${job.kind === "tool" ? `:${job.serial}` : ""}`;
+export function idempotencyKeyOf(run: Run, { job, owner }: WorkTask): string {
+  const { runId, uid } = identityOf(run);
+  return `${runId}:${uid}:${owner.frame}${job.kind === "tool" ? `:${job.serial}` : ""}`;
+}
 
 export function addWork(change: Change, owner: Owner, job: Work, timeoutMs: number): number {
   const id = change.nextId();

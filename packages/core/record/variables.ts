@@ -10,6 +10,12 @@ import { type Slot, sizeOf, type Values } from "../values/slots.ts";
 /** The variables that a task's templates use, as they were when its step began. Defaults stay in the manifest. */
 export type Bindings = Record<string, Slot>;
 
+/** Those of the names that one scope has values for. */
+export function slotsNamed(values: Values, scope: Scope, names: Iterable<string>): Bindings {
+  const found = [...names].map((name) => [name, findSlot(values, [scope], name)] as const);
+  return Object.fromEntries(found.filter((entry): entry is [string, Slot] => entry[1] !== undefined));
+}
+
 /** The variables as one step sees them. */
 export class Variables {
   readonly #values: Values;

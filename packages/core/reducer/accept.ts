@@ -10,7 +10,7 @@ import { StepwellError } from "../values/errors.ts";
 import { acceptResend } from "./callbacks.ts";
 import { leaseEnd, loseLeases } from "./leases.ts";
 import { cancel, interrupt, obey } from "./lifecycle.ts";
-import { markDeleted, resume } from "./requests.ts";
+import { handOver, markDeleted, resume } from "./requests.ts";
 import { acceptBatch, settle } from "./settle.ts";
 import { acceptLooks } from "./signals.ts";
 import { start } from "./start.ts";
@@ -54,6 +54,8 @@ export function accept(change: Change, input: Input): StepwellError | undefined 
       break;
     case "resume":
       return run.deleted ? undefined : resume(change, input);
+    case "hand over":
+      return handOver(change, input);
     case "resent":
       acceptResend(change, input);
       break;

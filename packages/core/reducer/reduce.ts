@@ -107,7 +107,8 @@ function runPasses(before: Run, input: Input, context: Context, refusal?: Failur
   const change = new Change(run, context.plan, context.stored, context.now);
   const queues = new Queues(run, context.now, context.read, input.type === "wake" ? input.queue : undefined);
   const reducing: Reducing = { ...context, before, input, refusal, queues, alongside: { moves: queues.moves } };
-  for (const pass of PASSES) {
+  // A hand-over is written with another run's commit, so it may change nothing but the record.
+  for (const pass of input.type === "hand over" ? [acceptInput] : PASSES) {
     const halt = pass(change, reducing);
     if (halt) return halt;
   }

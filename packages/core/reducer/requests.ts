@@ -1,7 +1,7 @@
 import type { Change } from "../record/change.ts";
 import { namedCall, openDoubts } from "../record/doubts.ts";
 import type { Input } from "../record/inputs.ts";
-import { isActive, isFinal } from "../record/run.ts";
+import { isActive, isBusy, isFinal, type Run } from "../record/run.ts";
 import { isOverBudget } from "../record/tasks.ts";
 import { StepwellError } from "../values/errors.ts";
 import { findSlot, setSlots } from "../values/scope.ts";
@@ -11,6 +11,11 @@ import { isFailing, reopen, settleCall } from "./lifecycle.ts";
 type Resume = Extract<Input, { type: "resume" }>;
 
 const conflict = (code: string, message: string): StepwellError => new StepwellError("conflict", code, message);
+
+const takenOver = ({ forkedTo }: Run): StepwellError =>
+  new StepwellError("conflict", "RUN_FORKED", `The run was taken over by ${forkedTo}. Go on with that one.`, {
+    forkedTo,
+  });
 
 /** The hash of the resume that went by this name, if there has been one. */
 function earlier({ run, values }: Change, name: string): unknown {
@@ -47,6 +52,7 @@ function refusalOf(change: Change, { resolution }: Resume): StepwellError | unde
   if (isFinal(run.status))
     return conflict("RUN_FINISHED", `The run is ${run.status}, which is final. Submit a new run.`);
   if (run.parent) return conflict("RUN_IS_CHILD", `This is a sub-run. Resume its root, ${run.parent.root.runId}.`);
+  if (run.forkedTo) return takenOver(run);
   const open = openDoubts(change);
   const named = namedCall(run.stop);
   const callId = resolution?.callId ?? named ?? "";
@@ -94,6 +100,33 @@ export function resume(change: Change, input: Resume): StepwellError | undefined
   remember(change, input);
   if (resolution) settleCall(change, resolution);
   if (run.stop) reopen(change);
+  return undefined;
+}
+
+/** Why no fork can take the run over as it stands. */
+export function handOverRefusal(change: Pick<Change, "run" | "values">): StepwellError | undefined {
+  const { run } = change;
+  if (run.forkedTo) return takenOver(run);
+  if (isFailing(run) || (run.status === "failed" && isBusy(run)))
+    return conflict("RUN_STOPPING", "The run is failing, and its last tasks are still settling. Fork it in a moment.");
+  if (run.status !== "failed") {
+    const message = `The run is ${run.status}, and only a failed run can be taken over. To run it again from a step once it has stopped, give \`from\`.`;
+    return conflict("RUN_NOT_FAILED", message);
+  }
+  const [callId] = openDoubts(change);
+  if (!callId) return undefined;
+  const message = `The call ${callId} has an unknown outcome, and a fork could repeat it. Settle it with a resume first, and fork the run if it fails again.`;
+  return new StepwellError("conflict", "OUTCOME_REQUIRED", message, { callId });
+}
+
+/** The commit is written with the fork's first, so of two forks, or a fork and a resume, only one goes on. */
+export function handOver(change: Change, { to, attempt }: { to: string; attempt: number }): StepwellError | undefined {
+  const { run } = change;
+  const refusal = handOverRefusal(change);
+  if (refusal) return refusal;
+  if (run.cursor.attempt !== attempt)
+    return conflict("RUN_CHANGED", "The run was resumed while it was being forked. Look at it, then fork it again.");
+  run.forkedTo = to;
   return undefined;
 }
 

@@ -1,9 +1,12 @@
 import type { Change } from "../record/change.ts";
 import type { Start } from "../record/inputs.ts";
+import type { Inheritance } from "../record/kept.ts";
 import type { Run } from "../record/run.ts";
 import { FORMAT } from "../record/run.ts";
-import type { Plan } from "../schema/program.ts";
+import { SUMMARY } from "../schema/compaction.ts";
+import { overwritten, type Plan } from "../schema/program.ts";
 import { emptyBlock } from "../steps/block.ts";
+import { saveCheckpoint } from "../steps/kept.ts";
 import { START } from "../values/cursor.ts";
 import type { Json } from "../values/json.ts";
 import { setSlots } from "../values/scope.ts";
@@ -25,6 +28,7 @@ export function blankRun(
     parent,
     lineage,
     hooks = [],
+    inherits,
   }: Start,
   { settings }: Plan,
   now: number,
@@ -59,7 +63,8 @@ export function blankRun(
       unposted: emptyMeter(),
       held: prepaid && (stepMicroUsd > 0 || modelMultiplier) ? 0 : undefined,
     },
-    gate: settings.flow?.debounce ? "debounce" : settings.flow && "places",
+    fork: inherits?.fork,
+    gate: settings.flow?.debounce && !inherits ? "debounce" : settings.flow && "places",
     parent: parent && { ...parent, serial: 0, resumes: 0, news: 0, reported: 0 },
     lineage,
     callback: settings.callback && { sent: START, owed: START, failures: 0, total: 0, done: 0 },
@@ -67,13 +72,27 @@ export function blankRun(
   };
 }
 
-export function start(change: Change, { variables, order }: Start): void {
+function inherit({ run, values }: Change, { serial, acted, numbersKeys, signals, summary, kept }: Inheritance): void {
+  Object.assign(run, { serial, acted, numbersKeys, signals });
+  run.root.kept = values.put(kept);
+  if (summary) setSlots(values, run.root.scope, { [SUMMARY]: summary });
+}
+
+export function start(change: Change, { variables, order, inherits }: Start): void {
   const { run, values, plan } = change;
   run.settings = values.store(plan.settings as Json);
   run.metadata = plan.settings.metadata && values.put(plan.settings.metadata);
-  const given = variables.map(({ key, value }) => [key.toLowerCase(), values.put(value)]);
+  const given = variables.map(({ key, value }) => [key.toLowerCase(), values.put(value)] as const);
   if (given.length) setSlots(values, run.root.scope, Object.fromEntries(given));
+  if (!run.parent && (inherits || overwritten(plan.program).length))
+    saveCheckpoint(change, 0, Object.fromEntries(given));
+  if (inherits) inherit(change, inherits);
   const messages = plan.settings.messages && { count: plan.settings.messages.length };
-  change.emit("run.started", undefined, { manifestId: run.agent, startStepIndex: 0, messages });
+  change.emit("run.started", undefined, {
+    manifestId: run.agent,
+    startStepIndex: 0,
+    messages,
+    forkedFrom: run.fork?.from,
+  });
   if (order) obey(change, order);
 }

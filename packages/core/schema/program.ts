@@ -8,7 +8,7 @@ import type { Policies, PolicyRule } from "./governance.ts";
 import type { LoopStep, Manifest, Step } from "./manifest.ts";
 import type { Message } from "./messages.ts";
 import { summarizerOf } from "./models.ts";
-import type { Callback } from "./request.ts";
+import type { Callback, RunRequest } from "./request.ts";
 
 /** Stands for every variable in a set of names. */
 export const EVERYTHING = "*";
@@ -71,6 +71,8 @@ export type Settings = {
   confidential?: boolean;
   callback?: Callback;
   metadata?: JsonObject;
+  /** What the request has changed in the manifest, so that a fork can change its own likewise. */
+  changes?: Pick<RunRequest, "model" | "maxSteps" | "loop" | "contract">;
   /** Its schedule's queue. The run begins once it has a place there, and keeps that until it ends. */
   queue?: Queue;
   flow?: RunFlow;
@@ -235,3 +237,11 @@ export function nodeAt<S extends Step = Step>(program: Program, key: number): No
   if (!node) throw new Error(`The run refers to step ${key}, which its manifest does not have.`);
   return node as Node<S>;
 }
+
+/** The declared variables that some step may set. */
+export function overwritten({ manifest: { variables = [] }, roots }: Program): string[] {
+  const written = new Set(variables.length ? roots.flatMap(({ writes }) => [...writes]) : []);
+  return variables.map(({ key }) => key.toLowerCase()).filter((name) => written.has(name));
+}
+
+export const topOf = (node: Node): Node => (node.parent ? topOf(node.parent) : node);

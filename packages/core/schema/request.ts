@@ -77,6 +77,17 @@ export const resumeRequest = z.strictObject({
   retry: z.boolean().optional().describe("Allows the call with an unknown outcome to run again"),
 });
 
+export const forkRequest = runRequest.pick({ manifest: true, agent: true, agents: true, variables: true }).extend({
+  from: z
+    .string()
+    .min(1)
+    .max(1024)
+    .optional()
+    .describe("The step to run again from. Without it, a failed run is taken over"),
+  dryRun: z.boolean().optional().describe("Only says what would be kept and repeated"),
+});
+
+export type ForkRequest = z.infer<typeof forkRequest>;
 export type Overrides = z.infer<typeof overrides>;
 export type GivenVariables = z.infer<typeof givenVariables>;
 export type Callback = z.infer<typeof callback>;

@@ -2,10 +2,11 @@ import type { Change } from "../record/change.ts";
 import { dismiss } from "../record/children.ts";
 import { abandonCalls } from "../record/doubts.ts";
 import type { Block, Branch } from "../record/frames.ts";
+import { isBlank } from "../record/kept.ts";
 import { isOwnFault, type Stop } from "../record/run.ts";
 import { type At, done, failed, type Progress, type StepType } from "../record/step.ts";
 import { hasRoom } from "../record/tree-limits.ts";
-import { Variables } from "../record/variables.ts";
+import { slotsNamed, Variables } from "../record/variables.ts";
 import type { Step } from "../schema/manifest.ts";
 import { type Node, nodeAt, overlaps } from "../schema/program.ts";
 import { failure } from "../values/errors.ts";
@@ -17,6 +18,7 @@ import { approvalStep } from "./approval.ts";
 import { codeStep, webhookStep } from "./call.ts";
 import { functionStep } from "./function.ts";
 import { graphStep } from "./graph.ts";
+import { keptOf, saveCheckpoint, takeUp, takeUpChildren } from "./kept.ts";
 import { loopStep } from "./loop.ts";
 import { promptStep } from "./prompt/prompt.ts";
 import { sequenceStep } from "./sequence.ts";
@@ -90,14 +92,30 @@ export function abandonBlock(change: Change, block: Block, outer: Scope[]): void
   block.branches = [];
 }
 
+/** What any other step writes is its output, which its event has. */
+function saveWrites({ change, node, owner, scopes: [scope = {}] }: At): void {
+  if (node.step.type === "loop") saveCheckpoint(change, owner.frame, slotsNamed(change.values, scope, node.writes));
+}
+
+/** A resume may run such a step again for a smaller output. */
+const hasNoEffect = ({ step }: Node): boolean =>
+  step.type === "code" || (step.type === "prompt" && !step.tools && !step.agents && !step.contract?.fallbackAgent);
+
+function pollStep(at: At, branch: Branch): Progress {
+  if (branch.oversized) return done(branch.oversized);
+  const type = typeOf(at.node.step);
+  branch.state ??= type.begin(at);
+  return takeUpChildren(at, branch) ?? type.poll(at, branch.state);
+}
+
 function pollBranch(at: At, branch: Branch): Stop | undefined {
   const { change, node, owner } = at;
-  const type = typeOf(node.step);
-  branch.state ??= type.begin(at);
-  let progress = type.poll(at, branch.state);
+  let progress = pollStep(at, branch);
   if (progress && "done" in progress) {
+    const problem = node.parent ? undefined : outputProblem(change, progress.output);
     delete branch.state;
-    progress = (node.parent ? undefined : outputProblem(change, progress.output)) ?? progress;
+    branch.oversized = problem && !hasNoEffect(node) ? progress.output : undefined;
+    progress = problem ?? progress;
   }
   if (!progress) return undefined;
   if ("done" in progress) {
@@ -108,6 +126,7 @@ function pollBranch(at: At, branch: Branch): Stop | undefined {
         nextStepIndex: node.index + 1,
       });
     change.emit("step.completed", owner, undefined, { output: progress.output });
+    saveWrites(at);
     return undefined;
   }
   const { error } = progress;
@@ -117,6 +136,7 @@ function pollBranch(at: At, branch: Branch): Stop | undefined {
   if (error) change.emit("step.failed", owner, { error, handled }, { output });
   if (!handled) return { step: node.key, ...progress };
   branch.done = { output };
+  saveWrites(at);
   return undefined;
 }
 
@@ -154,6 +174,18 @@ function fanOutOf({ plan }: Change, nodes: Node[], { step }: Branch, { fanOut }:
   return isPrompt ? fanOut * Math.min(plan.settings.width ?? 1, nodes.length) : fanOut;
 }
 
+/** Undefined for a step that is skipped. */
+function beginBranch(change: Change, node: Node, block: Block, place: Place): Branch | undefined {
+  const kept = keptOf(change, block, node);
+  const branch = { step: node.key, frame: kept?.frame ?? change.nextId() };
+  const at = locate(change, branch, [block.scope, ...place.scopes]);
+  const begun = node.parent && { parentFrameId: place.parentFrame, iteration: place.iteration };
+  if (kept && !isBlank(kept)) return takeUp(at, kept, begun);
+  const runs = !node.when || node.when.evaluate(at.variables.lookup, change.cost);
+  change.emit(runs ? "step.started" : "step.skipped", at.owner, begun);
+  return runs ? branch : undefined;
+}
+
 /** Runs a list of steps as far as it can go. Sequential mode is parallel mode with a width of one. */
 export function pollBlock(change: Change, nodes: Node[], block: Block, place: Place): Progress {
   const scopes = [block.scope, ...place.scopes];
@@ -173,11 +205,7 @@ export function pollBlock(change: Change, nodes: Node[], block: Block, place: Pl
     if (!node || change.ending) return idle ? done(block.last) : undefined;
     if (!(idle || mayOverlap(change, node, block)) || !change.mayBegin()) return undefined;
     block.next += 1;
-    const branch = { step: node.key, frame: change.nextId() };
-    const { owner, variables } = locate(change, branch, scopes);
-    const runs = !node.when || node.when.evaluate(variables.lookup, change.cost);
-    const { parentFrame: parentFrameId, iteration } = place;
-    change.emit(runs ? "step.started" : "step.skipped", owner, node.parent && { parentFrameId, iteration });
-    if (runs) block.branches.push(branch);
+    const branch = beginBranch(change, node, block, place);
+    if (branch) block.branches.push(branch);
   }
 }

@@ -10,7 +10,7 @@ const isIndex = ({ parent }: Node, path: Path): boolean =>
   (loopPaths(parent.step)[1]?.join() === path.join().toLowerCase() || isIndex(parent, path));
 
 /** With no mappings, the child gets the parent's values of the variables that it declares. */
-function launchOf({ change, node, variables }: At<SubRunStep>): Launch {
+export function launchOf({ change, node, variables }: At<SubRunStep>): Launch {
   const { manifestRef, variableMappings } = node.step;
   const target = manifestRef === undefined ? { step: node.key } : { agent: manifestRef };
   const declared = manifestOf(change.plan, target).variables ?? [];

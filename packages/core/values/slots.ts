@@ -1,8 +1,17 @@
+import { type Cursor, formatCursor, parseCursor, START } from "./cursor.ts";
 import { StepwellError } from "./errors.ts";
 import { asText, byteLength, type Json } from "./json.ts";
 import { LIMITS } from "./limits.ts";
-/** A commit's address: the cursor of the last event before it, as text. */
+/** A commit's address: the cursor of the last event before it, as text. In a fork's own log, the generation leads. */
 export type Position = string;
+
+export const positionOf = (generation: number, after: Cursor): Position =>
+  `${generation ? `${generation}~` : ""}${formatCursor(after)}`;
+
+export function readPosition(position: Position): { generation: number; after: Cursor } {
+  const [cursor = "", generation = 0] = position.split("~").reverse();
+  return { generation: Number(generation), after: parseCursor(cursor) ?? START };
+}
 
 /** A value in the log: `position/index`. */
 export type Ref = string;

@@ -6,7 +6,7 @@ import { wakeWaiters } from "../admission/waiters.ts";
 import type { Engine } from "../host/engine.ts";
 import type { Errand } from "../host/machine.ts";
 import type { Item, Key } from "../host/ports.ts";
-import { eraseIfDue, eraseLeftovers } from "../runs/delete.ts";
+import { eraseIfDue, eraseLeftovers, type Leftovers } from "../runs/delete.ts";
 import { parseRecord } from "../runs/records.ts";
 import { attendSignal } from "../signals/tell.ts";
 
@@ -30,7 +30,11 @@ const KINDS: Record<string, (engine: Engine, item: Item, name: string) => Promis
   holding: async (engine, _, trigger) => (await import("../triggers/held.ts")).releaseHeld(engine, trigger),
   "deleted-session": async (engine, item) =>
     (await import("../sessions/turns/delete-session.ts")).finishDeleting(engine, item),
-  erased: (engine, item, uid) => eraseLeftovers(engine, uid).then(() => remove(engine, item)),
+  erased: (engine, item, uid) =>
+    eraseLeftovers(engine, uid, JSON.parse(item.data) as Leftovers).then(() => remove(engine, item)),
+  forking: async (engine, item) => (await import("../forks/copy.ts")).abandonCopies(engine, item),
+  bulk: async (engine, item) => (await import("../bulk/work.ts")).attendBulk(engine, item),
+  indexing: async (engine, _, tenant) => (await import("../runs/views/backfill.ts")).indexOlderRuns(engine, tenant),
   signal: attendSignal,
   schedules: async (engine, item) => (await import("../schedules/fire.ts")).attendSchedule(engine, item),
   live: remove,

@@ -100,6 +100,13 @@ const mcpConnection = z.strictObject({
   toolTimeoutMs: count.optional(),
 });
 
+const origin = z
+  .string()
+  .refine(
+    (text) => /^https?:\/\/[^/?#@*\s]+\/?$/i.test(text) && URL.canParse(text),
+    "Name each origin in full, with no path and no *, such as https://app.example.com",
+  );
+
 export const configSchema = z.strictObject({
   $schema: z.string().optional(),
   version: schemaVersion.optional(),
@@ -130,6 +137,7 @@ export const configSchema = z.strictObject({
         .optional(),
     })
     .optional(),
+  cors: z.strictObject({ origins: z.array(origin).describe("The pages that may call the API") }).optional(),
   egress: z.strictObject({ allow: z.array(z.string()).optional() }).optional(),
   code: z
     .strictObject({

@@ -7,25 +7,32 @@ import { LIMITS } from "../../core/values/limits.ts";
 import { parseJson } from "../../core/values/whole.ts";
 import type { Engine } from "../host/engine.ts";
 import { decodeText } from "../net/charset.ts";
-import { authenticate, authorize, type Caller, keyChecker } from "../tenants/auth.ts";
+import { loadRun, runNotFound } from "../runs/records.ts";
+import { authenticate, authenticateToken, authorize, bearerOf, type Caller, keyChecker } from "../tenants/auth.ts";
+import { isRunToken, type RunToken } from "../tenants/run-tokens.ts";
 import { noteUnread } from "../triggers/deliveries.ts";
 import { type AppOptions, accessOf, NO_BODY, type Route } from "./api/route.ts";
 import { serveConsole } from "./console.ts";
+import { corsFor } from "./cors.ts";
 import { callbackRoutes } from "./routes/callbacks.ts";
 import { eventRoutes } from "./routes/events.ts";
 import { flowRoutes } from "./routes/flow.ts";
 import { liveRoute } from "./routes/live.ts";
+import { repairRoutes } from "./routes/repair.ts";
 import { runRoutes } from "./routes/runs.ts";
 import { scheduleRoutes } from "./routes/schedules.ts";
 import { serviceRoutes } from "./routes/session-services.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
 import { signalRoutes } from "./routes/signals.ts";
 import { tenantRoutes } from "./routes/tenants.ts";
+import { tokenRoutes } from "./routes/tokens.ts";
 import { triggerRoutes } from "./routes/triggers.ts";
 import { usageRoutes } from "./routes/usage.ts";
 
 export const ROUTES: Route[] = [
   ...runRoutes,
+  ...repairRoutes,
+  ...tokenRoutes,
   ...eventRoutes,
   ...callbackRoutes,
   ...signalRoutes,
@@ -80,12 +87,27 @@ function originOf({ req }: Context): string {
   return scheme === "http" || scheme === "https" ? `${scheme}://${host}` : origin;
 }
 
+async function callerOf(engine: Engine, { adminKey }: AppOptions, route: Route, { req }: Context): Promise<Caller> {
+  const access = accessOf(route);
+  if (access === "public") return NOBODY;
+  // A URL ends up in histories and in proxies' logs, so a key is never taken from one.
+  const bearer = bearerOf(req.header("authorization"));
+  const token = bearer === undefined ? req.query("token") : isRunToken(bearer) ? bearer : undefined;
+  if (token === undefined) {
+    const caller = await authenticate(engine.table, adminKey, (name) => req.header(name));
+    authorize(caller, access);
+    return caller;
+  }
+  const caller = await authenticateToken(engine, token, req.param("id"), route.token);
+  const key = caller.token as RunToken;
+  if ((await loadRun(engine.table, key))?.uid !== key.uid) throw runNotFound(key.runId);
+  return caller;
+}
+
 async function serve(engine: Engine, options: AppOptions, route: Route, context: Context): Promise<Response> {
   const { req } = context;
-  const access = accessOf(route);
-  const caller =
-    access === "public" ? NOBODY : await authenticate(engine.table, options.adminKey, (name) => req.header(name));
-  if (access !== "public") authorize(caller, access);
+  const caller = await callerOf(engine, options, route, context);
+  if (caller.token) context.header("cache-control", "no-store");
   const param = (name: string): string => {
     const value = req.param(name) ?? "";
     if (Buffer.byteLength(value) <= MAX_PARAM_BYTES) return value;
@@ -95,7 +117,8 @@ async function serve(engine: Engine, options: AppOptions, route: Route, context:
       `The path's ${name} is longer than ${MAX_PARAM_BYTES} bytes.`,
     );
   };
-  const query = route.query && parseDocument(route.query, { ...req.query() }, "REQUEST_INVALID");
+  const { token: _, ...given } = req.query();
+  const query = route.query && parseDocument(route.query, route.nest?.(given) ?? given, "REQUEST_INVALID");
   const body = await readBody(context, route);
   const result = await route.handle({
     engine,
@@ -127,6 +150,7 @@ export function createApp(engine: Engine, options: AppOptions): Hono {
       return respondWith(context, tooLarge);
     },
   });
+  app.use("/v1/*", corsFor(engine));
   // The middleware turns the body into a web stream even when its length is known to be within the limit.
   app.on(["POST", "PUT", "PATCH"], "/v1/*", (context, next) =>
     Number(context.req.header("content-length")) <= LIMITS.requestBytes ? next() : limit(context, next),

@@ -8,7 +8,7 @@ const ACCESS = { public: "No key.", read: "Any key.", full: "A full key.", admin
 const content = (schema: z.ZodType) => ({ content: { "application/json": { schema } } });
 
 function operationOf(route: Route): RouteConfig {
-  const { method, path, summary, query, body, headers = {}, status = 200, result } = route;
+  const { method, path, summary, query, body, headers = {}, status = 200, result, token } = route;
   const access = accessOf(route);
   const params = [...path.matchAll(/:(\w+)/g)].map(([, name]) => [name, z.string()]);
   const described = Object.entries(headers).map(([name, text]) => [name, z.string().optional().describe(text)]);
@@ -16,7 +16,7 @@ function operationOf(route: Route): RouteConfig {
     method: method.toLowerCase() as RouteConfig["method"],
     path: path.replace(/:(\w+)/g, "{$1}"),
     summary,
-    description: ACCESS[access],
+    description: ACCESS[access] + (token ? ` Or the run's token that allows ${token}, as a bearer or as ?token=.` : ""),
     "x-access": access,
     security: access === "public" ? [] : [{ bearer: [] }],
     request: {

@@ -49,3 +49,5 @@ export function fromFormat1(run: Run): void {
   // Right for the root's own children. Those further down share what they remember of calls with their siblings alone.
   if (run.parent) run.parent.root.uid = run.parent.uid;
 }
+
+export const beganInFormat1 = ({ fatesAfter }: Run): boolean => fatesAfter !== undefined;

@@ -153,7 +153,7 @@ export async function tryCommit(
       continue;
     }
     if (!written) return CONFLICT;
-    if (logged) remember(engine, run.uid, logged.commit, logged.size);
+    if (logged) remember(engine, run, logged.commit, logged.size);
     publish(engine, before, run);
     const queue = plan.settings.flow?.debounce?.name ?? "";
     const replaced = moves.get(queue)?.latest !== undefined && read.get(queue)?.latest?.runId;

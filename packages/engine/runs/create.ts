@@ -7,12 +7,14 @@ import type { Cursor } from "../../core/values/cursor.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest, randomId } from "../host/ids.ts";
-import type { Item } from "../host/ports.ts";
+import type { Write } from "../host/ports.ts";
 import { LogReader } from "../store/log.ts";
 import { findReceipt, receiptWrite } from "../store/receipts.ts";
+import { keyOf } from "../store/write-limits.ts";
 import { send } from "./apply.ts";
 import { type Committed, persist, tryCommit } from "./commit.ts";
 import { startDrivers } from "./drivers.ts";
+import { indexWrites } from "./metadata.ts";
 import { moveQueuesOn } from "./queues.ts";
 import { readRecord, recordKey } from "./records.ts";
 
@@ -35,12 +37,12 @@ export async function findEarlier(
   return runId === undefined ? undefined : readRecord(table, recordKey({ tenant, runId }));
 }
 
-/** A write that is made with the run, or not at all. */
-export type Companion = { put: Item; ifVersion: number };
-
-async function requireUnchanged({ table }: Engine, { put: item, ifVersion }: Companion): Promise<void> {
-  if (((await table.get(item))?.version ?? 0) !== ifVersion)
-    throw new StepwellError("conflict", "STORE_SUPERSEDED", "Another writer has changed the item first.");
+/** Companions are written with the run, or not at all. Each has a condition. */
+async function requireUnchanged({ table }: Engine, companions: Write[]): Promise<void> {
+  for (const write of companions) {
+    if (((await table.get(keyOf(write)))?.version ?? 0) !== write.ifVersion)
+      throw new StepwellError("conflict", "STORE_SUPERSEDED", "Another writer has changed the item first.");
+  }
 }
 
 /** Stores a run and starts it, unless its id or one of `keys` is taken. */
@@ -49,13 +51,13 @@ export async function createRun(
   given: Omit<Start, "type" | "uid" | "manifestHash">,
   settings: Settings,
   keys: string[] = [],
-  companion?: Companion,
+  companions: Write[] = [],
 ): Promise<{ run: Run } | { earlier: Found }> {
   const { tenant, runId, requestHash } = given;
   const start: Start = {
     ...given,
     type: "start",
-    uid: randomId(),
+    uid: given.inherits?.uid ?? randomId(),
     manifestHash: digest(JSON.stringify(settings.manifest)),
   };
   const plan = { settings, program: engine.programs.get(start.manifestHash) ?? compile(settings.manifest) };
@@ -67,20 +69,13 @@ export async function createRun(
       if (stored?.uid === start.uid) return { run: stored, woken: openTasks(stored), stirred: [...tries.stirred] };
       const earlier = stored ?? (await findEarlier(engine, tenant, keys));
       if (earlier) return { earlier };
-      if (companion) await requireUnchanged(engine, companion);
+      await requireUnchanged(engine, companions);
     }
     const now = engine.clock.now();
     const blank = blankRun(start, plan, now);
     const claims = [...new Set(keys)].map((key) => receiptWrite(tenant, key, { runId, requestHash }, now));
-    return tryCommit(
-      engine,
-      new LogReader(engine, blank),
-      blank,
-      plan,
-      start,
-      tries,
-      companion ? [...claims, companion] : claims,
-    );
+    const writes = [...claims, ...companions, ...indexWrites(blank, settings.metadata)];
+    return tryCommit(engine, new LogReader(engine, blank), blank, plan, start, tries, writes);
   });
   if ("earlier" in created) return created;
   await startDrivers(engine, created.run, created.woken);

@@ -1,40 +1,56 @@
+import { identityOf } from "../../core/record/kept.ts";
 import type { Run } from "../../core/record/run.ts";
 import { expiryOf } from "../../core/reducer/chores.ts";
 import { LIMITS } from "../../core/values/limits.ts";
 import type { Engine } from "../host/engine.ts";
 import { clear, scan } from "../store/documents.ts";
-import { blobFolder, logPartition, readCommit } from "../store/log-items.ts";
+import { blobFolder, logPartition, ownCommits, readCommit } from "../store/log-items.ts";
 import { treePartition } from "../store/signals.ts";
 import { apply } from "./apply.ts";
 import { effectsPartition } from "./effects.ts";
+import { unindex } from "./metadata.ts";
 import { itemVersion, type RunKey, readRecord, recordKey } from "./records.ts";
 
 /** By then the longest task that was under way has ended, with whatever it had to write. */
 const STRAGGLERS_MS = LIMITS.taskTimeoutMs + 5 * 60_000;
 
 /** Removes what workers write beside a run's commits, and so without a condition on its record. */
-export async function eraseLeftovers({ table, blobs }: Engine, uid: string): Promise<void> {
+export async function eraseLeftovers({ table, blobs }: Engine, uid: string, { tree }: Leftovers): Promise<void> {
   await clear(table, attemptsPartition(uid));
-  await clear(table, effectsPartition(uid));
-  await clear(table, treePartition(uid));
+  if (tree) await clear(table, effectsPartition(tree));
+  if (tree) await clear(table, treePartition(tree));
   await blobs.clear(blobFolder(uid));
+}
+
+/** `tree` is the uid of the run's identity, unless a fork has taken that over. */
+export type Leftovers = { tree?: string };
+
+/** Removes the logs that were copied for forks which do not exist. */
+export async function eraseCopies({ table, blobs }: Engine, uids: string[]): Promise<void> {
+  for (const uid of uids) {
+    await clear(table, logPartition(uid));
+    await blobs.clear(blobFolder(uid));
+  }
 }
 
 /** Children go first and the record last, so that an erase which is cut short can find all that is left. */
 export async function erase(engine: Engine, run: Run): Promise<void> {
   const { table, blobs, clock } = engine;
   const { tenant, uid, stoppedAt = 0, callback } = run;
-  for await (const item of scan(table, { pk: logPartition(uid) })) {
+  for await (const item of scan(table, ownCommits(uid))) {
     for (const { type, data } of (await readCommit(blobs, uid, item)).commit.events) {
       if (type === "sub-run.started" && !data?.detached)
         await deleteRun(engine, { tenant, runId: String(data?.childRunId) });
     }
   }
+  const leftovers = { tree: run.forkedTo ? undefined : identityOf(run).uid };
+  await unindex(engine, run);
+  await eraseCopies(engine, run.fork?.copies ?? []);
   await clear(table, logPartition(uid));
-  await eraseLeftovers(engine, uid);
+  await eraseLeftovers(engine, uid, leftovers);
   // A worker that has lost its lease, or a resend, may still be running. The sweeper clears up after it.
   const dueAt = (callback ? clock.now() : stoppedAt) + STRAGGLERS_MS;
-  const again = { put: { pk: `erased#${uid}`, sk: "erased", data: "{}", version: 1, dueAt } };
+  const again = { put: { pk: `erased#${uid}`, sk: "erased", data: JSON.stringify(leftovers), version: 1, dueAt } };
   await table.write([{ delete: recordKey(run), ifVersion: itemVersion(run) }, ...(dueAt > clock.now() ? [again] : [])]);
 }
 

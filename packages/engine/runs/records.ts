@@ -14,12 +14,23 @@ export const recordKey = ({ tenant, runId }: RunKey): Key => ({ pk: `run#${tenan
 export const listKey = (tenant: string, status: Status): string =>
   `runs#${tenant}#${isActive(status) ? "running" : status}`;
 
+export const LISTED: Status[] = ["running", "suspended", "completed", "failed", "cancelled"];
+
+export const listPosition = ({ createdAt, runId }: Pick<Run, "createdAt" | "runId">): string =>
+  `${pad(createdAt, 14)}#${runId}`;
+
 export const parseRecord = ({ data }: Item): Run => migrate(JSON.parse(data) as Run);
 
 /** Gives a run that is being erased too. */
 export async function readRecord(table: Table, key: Key): Promise<Run | undefined> {
   const item = await table.get(key);
   return item && parseRecord(item);
+}
+
+/** The run that an index has at a position, unless its id has since been used again. */
+export async function runAt(table: Table, tenant: string, position: string): Promise<Run | undefined> {
+  const run = await readRecord(table, recordKey({ tenant, runId: position.slice(position.indexOf("#") + 1) }));
+  return run && listPosition(run) === position ? run : undefined;
 }
 
 /** Gives a deleted run too, for as long as it has callbacks to send. */
@@ -45,9 +56,7 @@ export async function requireRun(table: Table, key: RunKey): Promise<Run> {
 export const itemVersion = ({ uid, version }: Run): number => Number.parseInt(uid.slice(0, 10), 16) + version;
 
 export function recordWrite(run: Run): Write {
-  const listed = run.deleted
-    ? undefined
-    : { pk: listKey(run.tenant, run.status), sk: `${pad(run.createdAt, 14)}#${run.runId}` };
+  const listed = run.deleted ? undefined : { pk: listKey(run.tenant, run.status), sk: listPosition(run) };
   const write = put(recordKey(run), run, itemVersion(run) - 1, { dueAt: run.dueAt, listed });
   if (run.version === 1) write.ifVersion = 0;
   return write;

@@ -97,7 +97,7 @@ async function moveOn(engine: Engine, item: Item): Promise<Written | undefined> 
     await requireTenant(table, tenant);
     await admit(engine, tenant, "submissions");
     const submission = submissionOf(host, state, schedule, time);
-    await submit(engine, { ...submission, request: { ...submission.request, runId }, companion });
+    await submit(engine, { ...submission, request: { ...submission.request, runId }, companions: [companion] });
     return { item: companion.put, armedFor };
   } catch (error) {
     if (!(error instanceof StepwellError) || error.retryable) throw error;

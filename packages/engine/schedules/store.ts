@@ -2,9 +2,8 @@ import { z } from "zod";
 import type { Schedule } from "../../core/schema/schedule.ts";
 import { own } from "../../core/values/json.ts";
 import type { Host } from "../host/host.ts";
-import type { Key } from "../host/ports.ts";
+import type { Item, Key } from "../host/ports.ts";
 import { maybe, time } from "../host/shapes.ts";
-import type { Companion } from "../runs/create.ts";
 import { DEFAULT_TENANT } from "../tenants/tenants.ts";
 
 /*
@@ -63,7 +62,7 @@ export function stateFor(
  * The version is random, since a schedule can be deleted and made again. One from the config stays out of the due index,
  * where a process with another config would find it and not know what to do.
  */
-export function scheduleWrite(state: ScheduleState, ifVersion: number): Companion {
+export function scheduleWrite(state: ScheduleState, ifVersion: number): { put: Item; ifVersion: number } {
   const dueAt = state.definition && !state.paused ? state.lookAt : undefined;
   const version = Math.ceil(Math.random() * 2 ** 40);
   return { put: { ...scheduleKey(state), data: JSON.stringify(state), version, dueAt }, ifVersion };

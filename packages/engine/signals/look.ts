@@ -1,3 +1,4 @@
+import { identityOf, rootIdentityOf } from "../../core/record/kept.ts";
 import type { Run } from "../../core/record/run.ts";
 import type { Channel, Look, Taken } from "../../core/record/signals.ts";
 import { channelsOf, firstNumber, firstUntaken, takenFrom } from "../../core/record/signals.ts";
@@ -19,8 +20,8 @@ async function oldestIn(
   for (let from = firstNumber(wait, channel); ; ) {
     const signal = await firstSignal(engine, address, firstUntaken(taken, from));
     if (!signal) return undefined;
-    const { number, data, runId = run.runId } = signal;
-    const isForThisRun = runId === run.runId || runId === run.parent?.root.runId;
+    const { number, data, runId } = signal;
+    const isForThisRun = !runId || runId === identityOf(run).runId || runId === rootIdentityOf(run).runId;
     if (isForThisRun && firstUntaken(taken, number) === number) return { ...channel, number, data };
     from = number + 1;
   }

@@ -1,3 +1,4 @@
+import { identityOf } from "../../core/record/kept.ts";
 import type { Run } from "../../core/record/run.ts";
 import { isFinal } from "../../core/record/run.ts";
 import { keyProblem, numberAt } from "../../core/record/signals.ts";
@@ -85,10 +86,11 @@ export function signalRun(
   data: Json = null,
   request?: Keyed,
 ): Promise<SentSignal> {
-  const { tenant, runId, status } = run;
+  const { tenant, status } = run;
+  const to = { runId: identityOf(run).runId, root: run.parent?.root.runId ?? run.runId };
   check({ tenant, name, data });
   const refusal = isFinal(status)
     ? new StepwellError("conflict", "RUN_FINISHED", `The run is ${status}, so it takes no more signals.`)
     : undefined;
-  return store(engine, addressOf(run, { name }), { tenant, name, runId, data }, request, refusal);
+  return store(engine, addressOf(run, { name }), { tenant, name, ...to, data }, request, refusal);
 }

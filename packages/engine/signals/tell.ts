@@ -40,13 +40,14 @@ async function tellRun(engine: Engine, key: RunKey, { name }: StoredSignal): Pro
 
 async function tellTree(engine: Engine, key: RunKey, signal: StoredSignal): Promise<void> {
   const run = await tellRun(engine, key, signal);
+  if (run?.forkedTo) return tellTree(engine, { tenant: key.tenant, runId: run.forkedTo }, signal);
   for (const { id } of run?.children ?? [])
     await tellTree(engine, { tenant: key.tenant, runId: childRunId(run as Run, id) }, signal);
 }
 
 /** Tells the next listeners, and gives how far that has come. */
 async function tellSome(engine: Engine, { pk }: Item, signal: StoredSignal, limit: number): Promise<true | string> {
-  const { tenant, runId, told } = signal;
+  const { tenant, root: runId, told } = signal;
   if (runId !== undefined) return tellTree(engine, { tenant, runId }, signal).then(() => true);
   const page = await engine.table.query({ ...listenersAfter(pk, told as string | undefined), limit });
   const tellOne = ({ data }: Item): Promise<unknown> =>

@@ -6,7 +6,7 @@ import { StepwellError } from "../../core/values/errors.ts";
 import type { JsonObject } from "../../core/values/json.ts";
 import type { Slot } from "../../core/values/slots.ts";
 import { digest, pad } from "../host/ids.ts";
-import { type Blobs, type Item, type Key, MAX_ITEM_BYTES, type Write } from "../host/ports.ts";
+import { type Blobs, type Item, type Key, MAX_ITEM_BYTES, type Range, type Write } from "../host/ports.ts";
 
 /** One log item. Its events follow the cursor `after` and end at `last`. */
 export interface Commit extends Addition {
@@ -33,10 +33,21 @@ const ITEM_VALUE_BYTES = 32_768;
 
 export const logPartition = (uid: string): string => `log#${uid}`;
 export const blobFolder = (uid: string): string => `runs/${uid}`;
-export const commitKey = (uid: string, { attempt, sequence }: Cursor): Key => ({
+/** A fork's copies of earlier logs lie after its own commits, each under its generation. */
+export const commitKey = (uid: string, { attempt, sequence }: Cursor, earlier?: number): Key => ({
   pk: logPartition(uid),
-  sk: `${pad(attempt, 6)}.${pad(sequence, 9)}`,
+  sk: `${earlier === undefined ? "" : `~${earlier}/`}${pad(attempt, 6)}.${pad(sequence, 9)}`,
 });
+
+export function cursorOfKey({ sk }: Key): Cursor {
+  const [attempt = 0, sequence = 0] = sk
+    .slice(sk.indexOf("/") + 1)
+    .split(".")
+    .map(Number);
+  return { attempt, sequence };
+}
+
+export const ownCommits = (uid: string): Omit<Range, "limit"> => ({ pk: logPartition(uid), to: "~" });
 
 type ShortRow = [Row[0], Row[1]?, Row[2]?, Row[3]?, Row[4]?];
 
@@ -112,12 +123,19 @@ export async function readCommit(blobs: Blobs, uid: string, item: Item): Promise
   const stored = JSON.parse(item.data) as Body | { blob: string };
   const text = "blob" in stored ? await readBlob(blobs, uid, stored.blob) : item.data;
   const { last, events, ...rest } = "blob" in stored ? (JSON.parse(text) as Body) : stored;
-  const [attempt = 0, sequence = 0] = item.sk.split(".").map(Number);
+
   const commit = {
     ...rest,
-    after: { attempt, sequence },
+    after: cursorOfKey(item),
     last: { attempt: last[0], sequence: last[1] },
     events: events.map(fromRow),
   };
   return { commit, size: text.length };
+}
+
+/** The blobs that an item refers to. */
+export async function blobsOf(blobs: Blobs, uid: string, item: Item): Promise<string[]> {
+  const stored = JSON.parse(item.data) as Body | { blob: string };
+  if (!("blob" in stored)) return Object.values(stored.blobs ?? {});
+  return [stored.blob, ...Object.values((await readCommit(blobs, uid, item)).commit.blobs ?? {})];
 }

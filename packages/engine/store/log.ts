@@ -1,14 +1,17 @@
 import pMap from "p-map";
+import { type EarlierLog, generationOf } from "../../core/record/kept.ts";
 import type { Run } from "../../core/record/run.ts";
 import { compile, type Plan, type Settings } from "../../core/schema/program.ts";
-import { type Cursor, compareCursors, formatCursor, parseCursor, START } from "../../core/values/cursor.ts";
+import { type Cursor, compareCursors, START } from "../../core/values/cursor.ts";
 import type { Json } from "../../core/values/json.ts";
 import {
   type List,
   Missing,
   type Need,
   type Position,
+  positionOf,
   type Ref,
+  readPosition,
   type Search,
   type Stored,
   Values,
@@ -16,14 +19,12 @@ import {
 import type { Share } from "../host/capacity.ts";
 import { TOO_SLOW, withinDeadline } from "../host/deadline.ts";
 import type { Engine } from "../host/engine.ts";
-import type { Item } from "../host/ports.ts";
+import type { Item, Key } from "../host/ports.ts";
 import { untilVisible } from "./documents.ts";
 import { type Commit, commitKey, logPartition, partMissing, readBlob, readCommit } from "./log-items.ts";
 
-const cursorAt = (position: Position): Cursor => parseCursor(position) ?? START;
-
-export function remember(engine: Engine, uid: string, commit: Commit, size: number): void {
-  engine.stored.set(`${uid}/${formatCursor(commit.after)}`, commit, { size });
+export function remember(engine: Engine, run: Run, commit: Commit, size: number, generation = generationOf(run)): void {
+  engine.stored.set(`${run.uid}/${positionOf(generation, commit.after)}`, commit, { size });
 }
 
 function findAll({ matches, text }: Search): boolean[] {
@@ -122,9 +123,10 @@ export class LogReader implements Stored {
     }
   }
 
-  async plan(): Promise<Plan> {
+  /** The run's own, or that of a run which it was forked from. */
+  async plan(generation?: number): Promise<Plan> {
     const { programs } = this.#engine;
-    const { settings: ref, manifestHash } = this.#run;
+    const { settings: ref, manifestHash } = this.#logOf(generation);
     const settings = await this.read((values) => values.load<Settings>(ref));
     const program = programs.get(manifestHash) ?? compile(settings.manifest);
     programs.set(manifestHash, program);
@@ -132,20 +134,31 @@ export class LogReader implements Stored {
   }
 
   /** The commits from the one at `from` up to the one at `to`. Each names the next, so a gap cannot pass unseen. */
-  async *commits(from: Cursor, to: Cursor = this.#run.cursor): AsyncGenerator<Commit> {
-    const { uid, cursor } = this.#run;
+  async *commits(from: Cursor, last?: Cursor, generation = generationOf(this.#run)): AsyncGenerator<Commit> {
+    const { cursor } = this.#logOf(generation);
+    const to = last ?? cursor;
     let page: Item[] = [];
     for (let at = from; compareCursors(at, to) <= 0 && compareCursors(at, cursor) < 0; ) {
-      let commit = page.length ? undefined : this.#cached(formatCursor(at));
+      const position = positionOf(generation, at);
+      let commit = page.length ? undefined : this.#cached(position);
       if (!commit) {
-        const { pk, sk } = commitKey(uid, at);
-        if (!page.length)
-          page = await this.#engine.table.query({ pk, from: sk, to: commitKey(uid, to).sk, limit: 100 });
-        const position = formatCursor(at);
+        const { pk, sk } = this.#keyOf(position);
+        const range = { pk, from: sk, to: this.#keyOf(positionOf(generation, to)).sk, limit: 100 };
+        if (!page.length) page = await this.#engine.table.query(range);
         commit = await (page[0]?.sk === sk ? this.#open(page.shift(), position) : this.#fetch(position));
       }
       yield commit;
       at = commit.last;
+    }
+  }
+
+  /** The commits of the runs that it was forked from, and then its own. Each comes with the plan that its steps are of. */
+  async *everyCommit(): AsyncGenerator<Commit & { plan: Plan; isOwn: boolean }> {
+    const own = generationOf(this.#run);
+    for (let generation = 0; generation <= own; generation++) {
+      const plan = await this.plan(generation);
+      for await (const commit of this.commits(START, undefined, generation))
+        yield { ...commit, plan, isOwn: generation === own };
     }
   }
 
@@ -154,14 +167,24 @@ export class LogReader implements Stored {
     const { uid, cursor } = this.#run;
     if (compareCursors(after, cursor) >= 0) return cursor;
     if (compareCursors(after, START) <= 0) return START;
-    if (this.#cached(formatCursor(after))) return after;
+    const position = positionOf(generationOf(this.#run), after);
+    if (this.#cached(position)) return after;
     const [item] = await this.#engine.table.query({
       pk: logPartition(uid),
       to: commitKey(uid, after).sk,
       reverse: true,
       limit: 1,
     });
-    return item ? (await this.#open(item, formatCursor(after))).after : START;
+    return item ? (await this.#open(item, position)).after : START;
+  }
+
+  #logOf(generation = generationOf(this.#run)): EarlierLog {
+    return this.#run.fork?.logs[generation] ?? this.#run;
+  }
+
+  #keyOf(position: Position): Key {
+    const { generation, after } = readPosition(position);
+    return commitKey(this.#run.uid, after, generation < generationOf(this.#run) ? generation : undefined);
   }
 
   #cached(position: Position): Commit | undefined {
@@ -169,14 +192,14 @@ export class LogReader implements Stored {
   }
 
   async #fetch(position: Position): Promise<Commit> {
-    const key = commitKey(this.#run.uid, cursorAt(position));
+    const key = this.#keyOf(position);
     return this.#open(await untilVisible(this.#engine, () => this.#engine.table.get(key), Boolean), position);
   }
 
   async #open(item: Item | undefined, position: Position): Promise<Commit> {
     if (!item) throw partMissing(`The log of ${this.#run.runId} after ${position}`);
     const { commit, size } = await readCommit(this.#engine.blobs, this.#run.uid, item);
-    remember(this.#engine, this.#run.uid, commit, size);
+    remember(this.#engine, this.#run, commit, size, readPosition(position).generation);
     return commit;
   }
 
@@ -209,8 +232,10 @@ export class LogReader implements Stored {
 
   async #loadList({ list, from, to }: List): Promise<void> {
     const found: Json[] = [];
-    for await (const { entries } of this.commits(cursorAt(from), cursorAt(to))) {
-      for (const [id, entry] of entries) if (id === list) found.push(entry);
+    const [first, last] = [readPosition(from), readPosition(to)];
+    for (let { generation, after } = first; generation <= last.generation; generation++, after = START) {
+      const commits = this.commits(after, generation === last.generation ? last.after : undefined, generation);
+      for await (const { entries } of commits) for (const [id, entry] of entries) if (id === list) found.push(entry);
     }
     this.#lists.set(`${list}/${to}`, found);
   }

@@ -1,3 +1,4 @@
+import { rootIdentityOf } from "../../core/record/kept.ts";
 import type { Run } from "../../core/record/run.ts";
 import type { Channel, Listener } from "../../core/record/signals.ts";
 import { numberAt } from "../../core/record/signals.ts";
@@ -18,8 +19,9 @@ export const SIGNAL_LIFE_MS = LIMITS.signalDays * DAY_MS;
 
 export type StoredSignal = Channel & {
   tenant: string;
-  /** The run that it was sent to. */
+  /** The identity of the run that it was sent to, and the root from which that run or its fork is found. */
   runId?: string;
+  root?: string;
   number: number;
   /** The number before it in its channel. */
   previous: number;
@@ -40,8 +42,10 @@ export const keyedAddress = (tenant: string, name: string, key: string): Address
   sk: "",
 });
 
-export const addressOf = ({ tenant, uid, parent }: Run, { name, key }: Channel): Address =>
-  key === undefined ? { pk: treePartition(parent?.root.uid ?? uid), sk: `${name} ` } : keyedAddress(tenant, name, key);
+export const addressOf = (run: Run, { name, key }: Channel): Address =>
+  key === undefined
+    ? { pk: treePartition(rootIdentityOf(run).uid), sk: `${name} ` }
+    : keyedAddress(run.tenant, name, key);
 
 export const headKey = ({ pk, sk }: Address): Key => ({ pk, sk: `${sk}head` });
 export const isHead = ({ sk }: Key): boolean => sk.endsWith("head");

@@ -26,7 +26,7 @@ export interface Prepared {
 }
 
 /** An agent by its id, or by a path whose file is named after its id. */
-function findAgent(host: Host, request: RunRequest, ref: string): Manifest | undefined {
+export function findAgent(host: Host, request: RunRequest, ref: string): Manifest | undefined {
   const stem = ref.replace(/^.*[/\\]/, "").replace(/(\.agent)?\.(ya?ml|json)$/, "");
   return own(request.agents, ref) ?? own(host.agents, ref) ?? own(host.agents, stem);
 }
@@ -141,6 +141,7 @@ export async function prepare(
   if ("issues" in bound) throw invalid(bound.code, bound.issues);
 
   const days = host.config.retention?.days;
+  const { model, maxSteps, loop, contract } = request;
   const settings: Settings = {
     ...{ manifest, stream, timeoutMs, policy, callback, metadata },
     agents: agents.size ? Object.fromEntries(agents) : undefined,
@@ -150,7 +151,8 @@ export async function prepare(
     retentionMs: days && Math.ceil(days * 86_400_000),
     messages: bound.messages,
     compaction: bound.compaction,
-    forbiddenTools: request.contract?.forbiddenTools,
+    forbiddenTools: contract?.forbiddenTools,
+    changes: model || maxSteps || loop || contract ? { model, maxSteps, loop, contract } : undefined,
   };
   return {
     settings,

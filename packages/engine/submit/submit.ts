@@ -12,7 +12,7 @@ import { loadAccount, requireMonthsRoom } from "../billing/terms.ts";
 import type { Engine } from "../host/engine.ts";
 import type { Host } from "../host/host.ts";
 import { digest, randomId } from "../host/ids.ts";
-import type { Companion } from "../runs/create.ts";
+import type { Write } from "../host/ports.ts";
 import { createRun, type Found, findEarlier } from "../runs/create.ts";
 import { startDrivers } from "../runs/drivers.ts";
 import { loadRun } from "../runs/records.ts";
@@ -31,13 +31,15 @@ export interface Submission {
   /** The sender cannot be told to try later or kept waiting, so no credit suspends the run and no MCP server is asked. */
   unattended?: boolean;
   queue?: Settings["queue"];
-  companion?: Companion;
+  /** These are written with the run, or not at all. */
+  companions?: Write[];
   /** Makes the run a turn in a session. */
   turn?: { settings: Turn; hooks: TurnHook[]; live?: boolean };
 }
 
-/** For a repeat, `stored` is the earlier run, unless that has been deleted. */
-type Submitted = { run: Run } | { earlier: Found; stored?: Run };
+/** `stored` is the earlier run, unless that has been deleted. */
+type Repeated = { earlier: Found; stored?: Run };
+type Submitted = { run: Run } | Repeated;
 
 /** A prepaid tenant's balance must cover one step. */
 export function requireCredit({ config }: Host, tenant: string, balance: Balance | undefined): void {
@@ -47,11 +49,11 @@ export function requireCredit({ config }: Host, tenant: string, balance: Balance
   throw new StepwellError("no_credit", "CREDIT_EXHAUSTED", message);
 }
 
-async function createUnlessRepeated(engine: Engine, submission: Submission): Promise<Submitted> {
-  const { tenant, request, keys = [], origin, traceparent, unattended, turn, queue, companion } = submission;
-  const earlier = await findEarlier(engine, tenant, keys, request.runId);
-  if (earlier) return { earlier };
+/** A run as it is to be stored, once every check of a submission has passed. */
+export type Accepted = { start: Parameters<typeof createRun>[1]; settings: Settings };
 
+export async function acceptSubmission(engine: Engine, submission: Submission): Promise<Accepted> {
+  const { tenant, request, keys = [], origin, traceparent, unattended, turn, queue } = submission;
   const { table, host, clock } = engine;
   const { balance, terms } = await loadAccount(table, tenant);
   const [ownKeys, { concurrentRuns, monthlyModelCostUsd } = {}] = [ownKeysOf(host, terms), terms.limits];
@@ -86,16 +88,26 @@ async function createUnlessRepeated(engine: Engine, submission: Submission): Pro
   const session = turn?.settings as JsonObject | undefined;
   const all: Settings = { ...settings, origin, traceparent, confidential, session, queue, flow, live: turn?.live };
   if (Object.values(pinned).some(Boolean)) all.terms = pinned;
-  return createRun(engine, { ...start, hooks: turn?.hooks }, all, keys, companion);
+  return { start: { ...start, hooks: turn?.hooks }, settings: all };
+}
+
+async function createUnlessRepeated(engine: Engine, submission: Submission): Promise<Submitted> {
+  const { tenant, request, keys = [], companions } = submission;
+  const earlier = await findEarlier(engine, tenant, keys, request.runId);
+  if (earlier) return { earlier };
+  const { start, settings } = await acceptSubmission(engine, submission);
+  return createRun(engine, start, settings, keys, companions);
 }
 
 /** A run that is stored will be driven to a stop. A refusal stores nothing. */
 export async function submit(engine: Engine, submission: Submission): Promise<Submitted> {
   const submitted = await createUnlessRepeated(engine, submission);
-  if ("run" in submitted) return submitted;
-  // The first submission may have failed between its write and its driver, which is why it is being repeated.
-  const { earlier } = submitted;
-  const stored = await loadRun(engine.table, { tenant: submission.tenant, runId: earlier.runId });
+  return "run" in submitted ? submitted : reviveEarlier(engine, submission.tenant, submitted.earlier);
+}
+
+/** The first submission may have failed between its write and its driver, which is why it is being repeated. */
+export async function reviveEarlier(engine: Engine, tenant: string, earlier: Found): Promise<Repeated> {
+  const stored = await loadRun(engine.table, { tenant, runId: earlier.runId });
   if (stored) await startDrivers(engine, stored, openTasks(stored));
   return { earlier, stored: stored?.deleted ? undefined : stored };
 }
@@ -103,13 +115,15 @@ export async function submit(engine: Engine, submission: Submission): Promise<Su
 /** As `submit`, but a repeat gives the first run, and must be the same request. */
 export async function submitOnce(engine: Engine, submission: Submission): Promise<Run> {
   const submitted = await submit(engine, submission);
-  if ("run" in submitted) return submitted.run;
-  const { runId, requestHash } = submitted.earlier;
-  if (requestHash !== digest(canonical(submission.request))) {
+  return "run" in submitted ? submitted.run : firstRunOf(submitted, submission.request);
+}
+
+export function firstRunOf({ earlier: { runId, requestHash }, stored }: Repeated, request: object): Run {
+  if (requestHash !== digest(canonical(request))) {
     const message = `This Idempotency-Key or runId was used for a different request, which became ${runId}. Use a new one.`;
     throw new StepwellError("conflict", "IDEMPOTENCY_CONFLICT", message, { runId });
   }
-  if (submitted.stored) return submitted.stored;
+  if (stored) return stored;
   throw new StepwellError(
     "conflict",
     "RUN_DELETED",

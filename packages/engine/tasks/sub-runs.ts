@@ -71,7 +71,7 @@ async function startChild(assignment: Assignment<"direct">, child: Child, order:
   };
   const { tenant, runId, uid, agent, bill, parent: above } = run;
   const lineage = { submittedAt: submittedAt(run), depth: depthOf(run) + 1 };
-  const root = above?.root ?? { runId, uid, agent };
+  const root = above?.root ?? { runId, uid, agent, identity: run.fork?.identity };
   const parent = {
     runId,
     uid,
@@ -90,8 +90,17 @@ async function startChild(assignment: Assignment<"direct">, child: Child, order:
   const start = { tenant, runId: id, variables: bound.variables, lineage, ...price };
   // The key outlives the child, so a worker that stalls here cannot start it again after a delete.
   const keys = [`child\0${id}`];
-  if (!child.detached)
-    return "run" in (await createRun(engine, { ...start, deadline: run.deadline, parent, order }, settings, keys));
+  if (!child.detached) {
+    const { inherits } = launch;
+    const created = await createRun(
+      engine,
+      { ...start, deadline: run.deadline, parent, order, inherits },
+      settings,
+      keys,
+    );
+    // A fork's uid is fixed, so a worker with an earlier order may have been the one that created it.
+    return "run" in created && !inherits;
+  }
 
   // It is outside the limits of this tree, so it counts as a submission, and has a budget of its own.
   await admit(engine, tenant, "submissions");

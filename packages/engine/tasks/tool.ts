@@ -138,7 +138,8 @@ export async function callTool(assignment: Assignment<"tool">, hooks?: ToolHooks
     (rule) => rule.effect === "deny" && !(call.masked && readsMasked(rule, maskFieldsOf(call))),
   );
   if (deny) return { type: "failed", error: denial(deny, call.name) };
-  if (task.job.once && !task.repeats && (await isBarred(engine, run, hostNameOf(tool), seen))) {
+  const made = { tool: hostNameOf(tool), input: seen, idempotencyKey: idempotencyKeyOf(run, task) };
+  if (task.job.once && !task.repeats && (await isBarred(engine, run, made))) {
     // A model can go on without the call. A tool step cannot, so the operator who resumed it must say what happened.
     return task.job.again
       ? { type: "unknown", cause: "This call failed before." }
@@ -151,7 +152,7 @@ export async function callTool(assignment: Assignment<"tool">, hooks?: ToolHooks
   if (!mustNotRepeat || signal.aborted) return outcome;
   // The tool has ended, so what is left is the store's time and not its own.
   timer.end = Number.POSITIVE_INFINITY;
-  return barRepeat(engine, run, hostNameOf(tool), seen, timer.leaseEnd).then(
+  return barRepeat(engine, run, made, timer.leaseEnd).then(
     () => outcome,
     (): Outcome => ({ type: "unknown", cause: "The tool failed, and the store could not take note of that." }),
   );

@@ -76,7 +76,7 @@ export const callWebhook: Performer<"webhook"> = async (assignment) => {
   const { connection } = nodeAt<WebhookStep>(plan.program, task.owner.step).step;
   const via = connection === undefined ? undefined : httpConnection(engine.host, connection);
   const idempotencyKey = ownKey
-    ? await claimKey(engine, run, { ...request, url: (connection ?? "") + request.url })
+    ? await claimKey(engine, run, { ...request, url: (connection ?? "") + request.url }, idempotencyKeyOf(run, task))
     : idempotencyKeyOf(run, task);
   const traceparent = traceparentOf(run, plan.settings, task);
   const usual = {

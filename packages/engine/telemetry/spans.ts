@@ -63,7 +63,9 @@ function taskSpan({ type, data = {} }: PlacedEvent): Pick<Span, "name" | "client
 function keyOf({ type, data, owner }: PlacedEvent): string | undefined {
   if (data?.taskId !== undefined) return type.endsWith(".delta") ? undefined : `task ${data.taskId}`;
   if (type.startsWith("sub-run.")) return `child ${data?.childRunId}`;
-  return type.startsWith("step.") && type !== "step.skipped" ? `step ${owner?.frame}` : undefined;
+  return type.startsWith("step.") && type !== "step.skipped" && type !== "step.kept"
+    ? `step ${owner?.frame}`
+    : undefined;
 }
 
 /**

@@ -3,6 +3,7 @@ import { identifier } from "../../core/schema/fields.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Ports, Table } from "../host/ports.ts";
 import { findKey, hashKey, isLive } from "./keys.ts";
+import { type Permission, type RunToken, readToken, tokenInvalid } from "./run-tokens.ts";
 import { DEFAULT_TENANT, requireTenant } from "./tenants.ts";
 
 export interface Caller {
@@ -10,6 +11,8 @@ export interface Caller {
   /** The key's id, or "admin". */
   keyId: string;
   scope: "admin" | "full" | "read";
+  /** The caller has no key, but this token that the key has made. */
+  token?: RunToken;
 }
 
 const RANK = { read: 0, full: 1, admin: 2 };
@@ -25,10 +28,30 @@ export function keyChecker({ table, clock }: Pick<Ports, "table" | "clock">, cal
   let seenAt = clock.now();
   return async () => {
     const now = clock.now();
-    if (caller.scope === "admin" || now - seenAt < KEY_CHECK_MS) return;
+    if (caller.token && caller.token.expiresAt <= now) throw tokenInvalid("has expired");
+    if (caller.keyId === "admin" || now - seenAt < KEY_CHECK_MS) return;
     if (!(await isLive(table, caller.tenant, caller.keyId))) throw wrongKey();
     seenAt = now;
   };
+}
+
+export const bearerOf = (authorization = ""): string | undefined => /^Bearer +(\S+) *$/i.exec(authorization)?.[1];
+
+/** `needed` is undefined for a route that takes no token. */
+export async function authenticateToken(
+  { table, clock, masterKey }: Pick<Ports, "table" | "clock" | "masterKey">,
+  text: string,
+  runId: string | undefined,
+  needed: Permission | undefined,
+): Promise<Caller> {
+  const token = readToken(masterKey, text);
+  const { tenant, keyId, allow, expiresAt } = token;
+  if (expiresAt <= clock.now()) throw tokenInvalid("has expired");
+  if (keyId !== "admin" && !(await isLive(table, tenant, keyId)))
+    throw tokenInvalid("was made with a key that has been revoked");
+  if (needed && allow.includes(needed) && runId === token.runId) return { tenant, keyId, scope: "read", token };
+  const message = `This token allows only ${allow.join(" and ")}, and only for the run ${token.runId}. Use a key, or another token.`;
+  throw new StepwellError("forbidden", "TOKEN_FORBIDDEN", message);
 }
 
 /** The admin key acts as the tenant `default`, or as the one that the header Stepwell-Tenant names. */
@@ -37,7 +60,7 @@ export async function authenticate(
   adminKey: string,
   header: (name: string) => string | undefined,
 ): Promise<Caller> {
-  const presented = /^Bearer +(\S+) *$/i.exec(header("authorization") ?? "")?.[1];
+  const presented = bearerOf(header("authorization"));
   if (!presented)
     throw new StepwellError(
       "unauthorized",

@@ -95,7 +95,9 @@ async function unlessBarred(
 ): Promise<Verdict> {
   const asks = verdict.do === "run" && verdict.effect === "irreversible" && verdict.approval && "tool" in callable;
   const barred =
-    asks && step.type === "prompt" && (await isBarred(engine, run, hostNameOf(callable.tool), seen).catch(() => false));
+    asks &&
+    step.type === "prompt" &&
+    (await isBarred(engine, run, { tool: hostNameOf(callable.tool), input: seen }).catch(() => false));
   return barred ? { do: "answer", error: notRepeated() } : verdict;
 }
 

@@ -2,7 +2,9 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Cursor } from "../../core/values/cursor.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Json } from "../../core/values/json.ts";
-import type { RunEvent, RunResult } from "../../engine/runs/views/shapes.ts";
+import type { ForkPreview } from "../../engine/forks/preview.ts";
+import type { RunEvent, RunResult, RunView } from "../../engine/runs/views/shapes.ts";
+import type { StepView } from "../../engine/runs/views/steps.ts";
 import { ApiEngine } from "../engines/api-engine.ts";
 import type { SignalOptions, SignalReceipt } from "../engines/execution.ts";
 import {
@@ -18,6 +20,7 @@ import {
   type ResumeOptions,
   type RunLocator,
 } from "../engines/execution.ts";
+import type { BulkActions, ForkOptions, RunQuery, TokenOptions } from "../engines/repair.ts";
 import type { Schedules } from "../engines/schedules.ts";
 
 export interface FollowOptions extends EventOptions {
@@ -147,6 +150,34 @@ export class ExecutionClient {
     options?: Omit<SignalOptions, "key">,
   ): Promise<SignalReceipt> {
     return this.#own().signalRun(locate(run), name, options);
+  }
+
+  /** Takes a failed run over on the fixed agent, or with `from`, runs a stopped one again from that step. */
+  async fork(run: RunLocator | string, options?: ForkOptions): Promise<ExecutionHandle> {
+    return this.#own().fork(locate(run), options);
+  }
+
+  /** What that fork would keep, and which irreversible calls it would make again. */
+  async previewFork(run: RunLocator | string, options?: ForkOptions): Promise<ForkPreview> {
+    return this.#own().previewFork(locate(run), options);
+  }
+
+  /** The runs that match, newest first. */
+  runs(query?: RunQuery): AsyncGenerator<RunView> {
+    return this.#own().runs(query);
+  }
+
+  async steps(run: RunLocator | string): Promise<StepView[]> {
+    return this.#own().steps(locate(run));
+  }
+
+  /** A token for this run alone, which a browser may hold. */
+  async createToken(run: RunLocator | string, options?: TokenOptions): Promise<{ token: string; expiresAt: string }> {
+    return this.#own().createToken(locate(run), options);
+  }
+
+  get bulk(): BulkActions {
+    return this.#own().bulk;
   }
 
   get schedules(): Schedules {

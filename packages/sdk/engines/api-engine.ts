@@ -1,6 +1,9 @@
 import { isActive } from "../../core/record/run.ts";
 import { compareCursors, formatCursor, parseCursor } from "../../core/values/cursor.ts";
+import { invalid } from "../../core/values/errors.ts";
+import type { ForkPreview } from "../../engine/forks/preview.ts";
 import type { RunEvent, RunResult, RunView } from "../../engine/runs/views/shapes.ts";
+import type { StepView } from "../../engine/runs/views/steps.ts";
 import { type Api, route } from "./api.ts";
 import type { SignalOptions, SignalReceipt } from "./execution.ts";
 import {
@@ -18,6 +21,7 @@ import {
 } from "./execution.ts";
 import { ProviderKeys, Queues } from "./flow.ts";
 import { portable } from "./portable.ts";
+import { BulkActions, type ForkOptions, listRuns, type RunQuery, type TokenOptions } from "./repair.ts";
 import { Schedules } from "./schedules.ts";
 
 const WAIT_SECONDS = 20;
@@ -27,6 +31,7 @@ export class ApiEngine implements ExecutionEngine {
   readonly name: string;
   readonly api: Api;
   readonly schedules: Schedules;
+  readonly bulk: BulkActions;
   readonly queues: Queues;
   readonly providerKeys: ProviderKeys;
 
@@ -34,6 +39,7 @@ export class ApiEngine implements ExecutionEngine {
     this.name = name;
     this.api = api;
     this.schedules = new Schedules(api);
+    this.bulk = new BulkActions(api);
     this.queues = new Queues(api);
     this.providerKeys = new ProviderKeys(api);
   }
@@ -53,6 +59,32 @@ export class ApiEngine implements ExecutionEngine {
     };
     const run = await this.api.request<RunView>("POST", route`/v1/runs/${runId}/resume`, sent);
     return { ...this.#handle(run), providerData: { after: formatCursor(after) } };
+  }
+
+  /** Takes a failed run over on the fixed agent, or with `from`, runs a stopped one again from that step. */
+  async fork({ runId }: RunLocator, { idempotencyKey, ...rest }: ForkOptions = {}): Promise<ExecutionHandle> {
+    const sent = { body: portable(rest), headers: { "idempotency-key": idempotencyKey } };
+    if ("dryRun" in rest) throw invalid("REQUEST_INVALID", [{ path: ["dryRun"], message: "Call previewFork instead" }]);
+    return this.#handle(await this.api.request("POST", route`/v1/runs/${runId}/fork`, sent));
+  }
+
+  /** What that fork would keep, and which irreversible calls it would make again. */
+  async previewFork({ runId }: RunLocator, { idempotencyKey: _, ...rest }: ForkOptions = {}): Promise<ForkPreview> {
+    return this.api.request("POST", route`/v1/runs/${runId}/fork`, { body: portable({ ...rest, dryRun: true }) });
+  }
+
+  /** The runs that match, newest first. */
+  runs(query?: RunQuery): AsyncGenerator<RunView> {
+    return listRuns(this.api, query);
+  }
+
+  async steps({ runId }: RunLocator): Promise<StepView[]> {
+    return (await this.api.request<{ steps: StepView[] }>("GET", route`/v1/runs/${runId}/steps`)).steps;
+  }
+
+  /** A token for this run alone, which a browser may hold. */
+  async createToken({ runId }: RunLocator, options: TokenOptions = {}): Promise<{ token: string; expiresAt: string }> {
+    return this.api.request("POST", route`/v1/runs/${runId}/tokens`, { body: options });
   }
 
   view({ runId }: RunLocator, { wait, signal }: { wait?: number; signal?: AbortSignal } = {}): Promise<RunView> {
@@ -143,6 +175,8 @@ export class ApiEngine implements ExecutionEngine {
       usage,
       approvals,
       waits: view.waits,
+      forkedFrom: view.forkedFrom,
+      forkedTo: view.forkedTo,
       callsInDoubt,
       callbacksOwed,
     };

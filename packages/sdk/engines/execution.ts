@@ -63,6 +63,9 @@ export interface ExecutionStatus {
   /** The irreversible calls that may or may not have acted. */
   callsInDoubt?: CallInDoubt[];
   callbacksOwed?: number;
+  forkedFrom?: string;
+  /** The fork that has taken the run over. */
+  forkedTo?: string;
 }
 
 export interface ApprovalDecision {

@@ -5,6 +5,7 @@ import type { Engine } from "../../host/engine.ts";
 import { runError } from "../../host/shapes.ts";
 import type { Keyed } from "../../store/receipts.ts";
 import type { Caller } from "../../tenants/auth.ts";
+import type { Permission } from "../../tenants/run-tokens.ts";
 
 export interface AppOptions {
   adminKey: string;
@@ -51,7 +52,11 @@ export interface Route<Query = unknown, Body = unknown, Result = unknown> {
   summary: string;
   /** The least that the key must allow. "read" for a GET and "full" for the rest, unless it is given. */
   access?: Caller["scope"] | "public";
+  /** A token for the run in the path will do in place of a key, if it allows this. */
+  token?: Permission;
   query?: z.ZodType<Query>;
+  /** Gathers the query's fields before its schema reads them. */
+  nest?(query: Record<string, string>): object;
   body?: z.ZodType<Body>;
   /** Runs on the body's JSON before its schema does, and gives the bounds for the rest. */
   bound?(body: unknown): Bounds;

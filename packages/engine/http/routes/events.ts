@@ -5,7 +5,7 @@ import { json } from "../../../core/schema/fields.ts";
 import type { PromptStep } from "../../../core/schema/manifest.ts";
 import { message } from "../../../core/schema/messages.ts";
 import type { Node } from "../../../core/schema/program.ts";
-import { type Cursor, formatCursor, parseCursor, START } from "../../../core/values/cursor.ts";
+import { type Cursor, compareCursors, formatCursor, parseCursor, START } from "../../../core/values/cursor.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
 import { own } from "../../../core/values/json.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
@@ -16,11 +16,14 @@ import { type RunEvent, runEvent } from "../../runs/views/shapes.ts";
 import { type Watch, watchRun } from "../../runs/watch.ts";
 import { eventAt, eventsAfter } from "../../store/events.ts";
 import { LogReader } from "../../store/log.ts";
-import { type Call, type Route, route } from "../api/route.ts";
+import { type Call, NO_BODY, type Route, route } from "../api/route.ts";
 import { streamedEvents } from "../api/streaming.ts";
 import { keyOf, POLL_MS, runOf } from "./runs.ts";
 
 const KEEP_ALIVE_MS = 15_000;
+/** How soon an EventSource connects again. A suspended run may stay so for days, and each request is billed. */
+const RETRY_MS = 500;
+const SUSPENDED_RETRY_MS = 2000;
 const CHUNK_LENGTH = 65_536;
 
 export function cursorFrom(text: string | undefined): Cursor {
@@ -40,10 +43,10 @@ async function* shownAfter({ engine, origin }: Call, run: Run, after: Cursor): A
 }
 
 /** Ends once the run has stopped and every event is sent, or at the time limit, when the client asks again with its cursor. */
-async function* follow(call: Call, watch: Watch, first: Run, from: Cursor): AsyncGenerator<string> {
+async function* follow(call: Call, watch: Watch, first: Run, from: Cursor, retryMs: number): AsyncGenerator<string> {
   const { clock } = call.engine;
   const end = clock.now() + (call.options.maxStreamMs ?? Number.POSITIVE_INFINITY);
-  let [after, text, spokeAt] = [from, "retry: 500\n\n", clock.now()];
+  let [after, text, spokeAt] = [from, `retry: ${retryMs}\n\n`, clock.now()];
   try {
     for (let run: Run | undefined = first; run; run = await watch.next(POLL_MS)) {
       for await (const event of shownAfter(call, run, after)) {
@@ -68,6 +71,7 @@ export const eventRoutes: Route[] = [
   route({
     method: "GET",
     path: "/v1/runs/:id/events",
+    token: "read",
     summary: "Read events after a cursor, as a page or, with Accept: text/event-stream, as they happen",
     headers: { "Last-Event-ID": "The cursor to go on from" },
     query: z.strictObject({
@@ -77,11 +81,17 @@ export const eventRoutes: Route[] = [
     result: z.object({ events: z.array(runEvent), next: z.string().optional() }),
     async handle(call) {
       const { engine, context, query } = call;
-      const after = cursorFrom(context.req.header("last-event-id") || query.after);
+      const lastEventId = context.req.header("last-event-id");
+      const after = cursorFrom(lastEventId || query.after);
       const run = await runOf(call);
       if (context.req.header("accept")?.includes("text/event-stream")) {
+        const isCaughtUp = lastEventId && !isActive(run.status) && compareCursors(after, run.cursor) >= 0;
+        // Only this answer keeps an EventSource from connecting again.
+        if (isCaughtUp && run.status !== "suspended")
+          return context.body(null, 204, { ...NO_BODY, "cache-control": "no-store" });
         const watch = watchRun(engine, keyOf(call));
-        return streamedEvents(call, follow(call, watch, run, after), watch.close);
+        const retryMs = isCaughtUp ? SUSPENDED_RETRY_MS : RETRY_MS;
+        return streamedEvents(call, follow(call, watch, run, after, retryMs), watch.close);
       }
       const events: RunEvent[] = [];
       let length = 0;
@@ -98,6 +108,7 @@ export const eventRoutes: Route[] = [
   route({
     method: "GET",
     path: "/v1/runs/:id/events/:cursor/:field",
+    token: "read",
     summary: "Get a value that was too large to show in its event",
     result: json,
     async handle(call) {

@@ -12,9 +12,11 @@ import { approvalValue, decideApproval } from "../../runs/decide.ts";
 import { deleteRun } from "../../runs/delete.ts";
 import { loadRun, type RunKey, requireRun, runNotFound } from "../../runs/records.ts";
 import { resumeRun } from "../../runs/resume.ts";
+import { runFilter } from "../../runs/views/filter.ts";
 import { listRuns } from "../../runs/views/list.ts";
 import { resultJson } from "../../runs/views/result.ts";
-import { type RunView, runResult, runView, status, stopReason } from "../../runs/views/shapes.ts";
+import { type RunView, runResult, runView } from "../../runs/views/shapes.ts";
+import { showSteps, stepView } from "../../runs/views/steps.ts";
 import { showRun } from "../../runs/views/view.ts";
 import { watchRun } from "../../runs/watch.ts";
 import { LogReader } from "../../store/log.ts";
@@ -31,13 +33,15 @@ const LISTED_OUTPUT_BYTES = 2000;
 export const keyOf = ({ caller, param }: Call): RunKey => ({ tenant: caller.tenant, runId: param("id") });
 export const runOf = (call: Call): Promise<Run> => requireRun(call.engine.table, keyOf(call));
 
-function show(call: Call, run: Run | undefined): Promise<RunView> {
+async function show(call: Call, run: Run | undefined): Promise<RunView | Response> {
   if (!run || run.deleted) throw runNotFound(call.param("id"));
+  const { token } = call.caller;
+  if (token && !token.allow.includes("read")) return call.context.json({ runId: run.runId, status: run.status });
   return showRun(call.engine, run, { origin: call.origin });
 }
 
 /** The limits on nodes are each manifest's own. Variables are bounded by the size of the request. */
-function boundRequest(body: unknown): Bounds {
+export function boundRequest(body: unknown): Bounds {
   const { manifest, agents } = isObject(body) ? body : {};
   const named = Object.entries(isObject(agents) ? agents : {}).map(([id, one]) => [["agents", id], one] as const);
   for (const [base, document] of [[["manifest"], manifest] as const, ...named]) {
@@ -45,6 +49,15 @@ function boundRequest(body: unknown): Bounds {
     if (issue) throw invalid("MANIFEST_INVALID", [{ ...issue, path: [...base, ...issue.path] }]);
   }
   return { maxNodes: 3 * LIMITS.manifestNodes, wrapping: 3, uncounted: ["value", "metadata"] };
+}
+
+function nestMetadata(query: Record<string, string>): object {
+  const entries = Object.entries(query);
+  const isField = ([name]: [string, string]): boolean => name.startsWith("metadata.");
+  const fields = entries.filter(isField).map(([name, value]) => [name.slice("metadata.".length), value]);
+  if ("metadata" in query)
+    throw invalid("REQUEST_INVALID", [{ path: ["metadata"], message: "Write it as metadata.KEY=VALUE" }]);
+  return { ...Object.fromEntries(entries.filter((one) => !isField(one))), metadata: Object.fromEntries(fields) };
 }
 
 const waiting = z.strictObject({
@@ -104,13 +117,8 @@ export const runRoutes: Route[] = [
     method: "GET",
     path: "/v1/runs",
     summary: "List runs, newest first",
-    query: z.strictObject({
-      status: status.optional(),
-      stopReason: stopReason.optional(),
-      agent: name.optional(),
-      root: z.stringbool().optional().describe("Leaves out sub-runs"),
-      ...paging,
-    }),
+    query: runFilter.extend({ root: z.stringbool().optional().describe("Leaves out sub-runs"), ...paging }),
+    nest: nestMetadata,
     result: z.object({ runs: z.array(runView), next: z.string().optional() }),
     async handle({ engine, caller, query, origin }) {
       const { runs, next } = await listRuns(engine, caller.tenant, query);
@@ -124,13 +132,23 @@ export const runRoutes: Route[] = [
     method: "GET",
     path: "/v1/runs/:id",
     summary: "Get a run",
+    token: "read",
     query: waiting,
     result: runView,
     handle: async (call) => show(call, await waitForStop(call, keyOf(call), call.query.wait)),
   }),
   route({
     method: "GET",
+    path: "/v1/runs/:id/steps",
+    summary: "Get how each step of a run stands",
+    token: "read",
+    result: z.object({ steps: z.array(stepView) }),
+    handle: async (call) => ({ steps: await showSteps(call.engine, await runOf(call)) }),
+  }),
+  route({
+    method: "GET",
     path: "/v1/runs/:id/result",
+    token: "read",
     summary: "Get the full result of a run that has stopped",
     result: runResult,
     async handle(call) {
@@ -147,6 +165,7 @@ export const runRoutes: Route[] = [
   route({
     method: "GET",
     path: "/v1/runs/:id/output",
+    token: "read",
     summary: "Get a run's output, whatever its size",
     result: json,
     async handle(call) {
@@ -176,6 +195,7 @@ export const runRoutes: Route[] = [
   route({
     method: "POST",
     path: "/v1/runs/:id/cancel",
+    token: "cancel",
     summary: "Cancel a run and its sub-runs. A finished run stays as it is",
     result: runView,
     async handle(call) {
@@ -199,6 +219,7 @@ export const runRoutes: Route[] = [
   route({
     method: "GET",
     path: "/v1/runs/:id/approvals/:approvalId/:field",
+    token: "read",
     summary: "Get an open approval's prompt or input, whatever its size",
     result: json,
     handle: (call) => approvalValue(call.engine, keyOf(call), call.param("approvalId"), call.param("field")),
@@ -206,6 +227,7 @@ export const runRoutes: Route[] = [
   route({
     method: "POST",
     path: "/v1/runs/:id/approvals/:approvalId",
+    token: "approve",
     summary: "Approve or refuse. The same decision again changes nothing",
     body: z.strictObject({
       approved: z.boolean(),
@@ -219,11 +241,18 @@ export const runRoutes: Route[] = [
       const [{ input, ...body }, id] = [call.body, call.param("approvalId")];
       if (input && !body.approved)
         throw invalid("REQUEST_INVALID", [{ path: ["input"], message: "A refused call is not made. Remove this" }]);
+      if (input && caller.token)
+        throw new StepwellError(
+          "forbidden",
+          "TOKEN_FORBIDDEN",
+          "A token cannot correct a call's arguments. Use a key, or remove input.",
+        );
+      const keyId = caller.token ? `token of ${caller.keyId}` : caller.keyId;
       await decideApproval(engine, keyOf(call), id, {
         ...body,
         correction: input && (await vetCorrection(engine, keyOf(call), id, input)),
-        decidedBy: body.decidedBy ?? caller.keyId,
-        keyId: caller.keyId,
+        decidedBy: body.decidedBy ?? keyId,
+        keyId,
       });
       return show(call, await runOf(call));
     },

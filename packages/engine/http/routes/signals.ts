@@ -33,6 +33,7 @@ export const signalRoutes: Route[] = [
   route({
     method: "POST",
     path: "/v1/runs/:id/signals/:name",
+    token: "signal",
     summary: "Send a signal to one run and its sub-runs, whatever key they wait for",
     headers: ONCE,
     body: z.strictObject({ data: json.optional() }),

@@ -1,8 +1,9 @@
+import { endsStep } from "../../../core/record/events.ts";
 import type { Run } from "../../../core/record/run.ts";
 import type { Entry } from "../../../core/record/transcript.ts";
 import { Variables } from "../../../core/record/variables.ts";
 import { say } from "../../../core/schema/messages.ts";
-import type { Node, Plan } from "../../../core/schema/program.ts";
+import { type Node, topOf } from "../../../core/schema/program.ts";
 import { START } from "../../../core/values/cursor.ts";
 import { asText, type JsonObject } from "../../../core/values/json.ts";
 import type { Slot } from "../../../core/values/slots.ts";
@@ -16,8 +17,6 @@ import { showUsage } from "./shapes.ts";
 type Said = { id: string; entry: Entry; at: number; node?: Node };
 type Finished = { node: Node; output?: Slot; at: number; said: Said[]; usage: Meter };
 
-const topOf = (node: Node): Node => (node.parent ? topOf(node.parent) : node);
-
 /** The files that a turn has saved, each with its last version. Nothing else in a run can save one. */
 async function savedFiles(engine: Engine, run: Run): Promise<{ filename: string; version: number }[]> {
   const files = new Map<string, number>();
@@ -29,36 +28,48 @@ async function savedFiles(engine: Engine, run: Run): Promise<{ filename: string;
   return [...files].map(([filename, version]) => ({ filename, version }));
 }
 
-/** One pass over the log, giving each transcript entry and each finished top-level step. It loads no value. */
-async function* replay(engine: Engine, run: Run, { program }: Plan): AsyncGenerator<Said | Finished> {
-  const frames = new Map<number, Node>();
-  const open = new Map<Node, Pick<Finished, "said" | "usage">>();
+/**
+ * One pass over the log, giving each transcript entry and each finished top-level step. It loads no value. A fork gives
+ * what a step had said before it when it takes that step up. Its usage is only its own.
+ */
+async function* replay(engine: Engine, run: Run): AsyncGenerator<Said | Finished> {
+  const prompts = new Map<number, { node: Node; said: Said[] }>();
+  const tops = new Map<Node, number>();
+  /** By the frame of a top-level step. */
+  const open = new Map<number, Pick<Finished, "said" | "usage">>();
   const gathered = (node: Node): Pick<Finished, "said" | "usage"> => {
-    const top = topOf(node);
+    const top = tops.get(topOf(node)) ?? 0;
     return open.get(top) ?? (open.set(top, { said: [], usage: emptyMeter() }).get(top) as Finished);
   };
   let serial = 0;
-  for await (const { events, entries, at } of new LogReader(engine, run).commits(START)) {
+  for await (const { events, entries, at, plan, isOwn } of new LogReader(engine, run).everyCommit()) {
     const owned = events.flatMap((event) => {
-      const node = event.owner && program.nodes[event.owner.step];
+      const node = event.owner && plan.program.nodes[event.owner.step];
       return node && event.owner ? [{ ...event, node, frame: event.owner.frame }] : [];
     });
-    for (const { type, node, frame } of owned)
-      if (type === "step.started" && node.step.type === "prompt") frames.set(frame, node);
-    for (const [frame, entry] of entries) {
-      const node = frames.get(frame);
-      if (!node) continue;
-      const said = { id: `item_${++serial}`, entry: entry as Entry, at, node };
-      gathered(node).said.push(said);
-      yield said;
+    for (const { type, node, frame } of owned) {
+      if (type !== "step.started" && type !== "step.kept") continue;
+      if (!node.parent) tops.set(node, frame);
+      if (!node.parent && isOwn) yield* gathered(node).said;
+      if (type === "step.started" && node.step.type === "prompt") prompts.set(frame, { node, said: [] });
     }
-    for (const { type, node, frame, data, slots } of owned) {
-      if (type === "model.usage") gathered(node).usage = addUsage(gathered(node).usage, data?.usage as Usage);
-      if (type !== "step.completed" && !(type === "step.failed" && data?.handled)) continue;
-      frames.delete(frame);
-      if (node.parent) continue;
-      yield { node, output: slots?.output, at, ...gathered(node) };
-      open.delete(node);
+    for (const [frame, entry] of entries) {
+      const prompt = prompts.get(frame);
+      if (!prompt) continue;
+      const said = { id: `item_${++serial}`, entry: entry as Entry, at, node: prompt.node };
+      // A prompt step that was under way has its entries again in the fork's own log.
+      (isOwn ? gathered(prompt.node) : prompt).said.push(said);
+      if (isOwn) yield said;
+    }
+    for (const { node, frame, ...event } of owned) {
+      if (event.type === "model.usage" && isOwn)
+        gathered(node).usage = addUsage(gathered(node).usage, event.data?.usage as Usage);
+      if (!endsStep(event)) continue;
+      for (const said of prompts.get(frame)?.said ?? []) gathered(node).said.push(said);
+      prompts.delete(frame);
+      if (node.parent || !isOwn) continue;
+      yield { node, output: event.slots?.output, at, ...gathered(node) };
+      open.delete(frame);
     }
   }
 }
@@ -118,7 +129,7 @@ export async function* resultJson(engine: Engine, run: Run): AsyncGenerator<stri
   }
 
   async function* stepResults(): AsyncGenerator<AsyncGenerator<string>> {
-    for await (const one of replay(engine, run, plan)) if (!("entry" in one)) yield stepResult(one);
+    for await (const one of replay(engine, run)) if (!("entry" in one)) yield stepResult(one);
   }
 
   /** One variable at a time, since together they have no limit. */
@@ -153,6 +164,6 @@ export async function* resultJson(engine: Engine, run: Run): AsyncGenerator<stri
   yield ',"stepResults":';
   yield* jsonArray(stepResults());
   yield ',"transcript":';
-  yield* jsonArray(items(replay(engine, run, plan)));
+  yield* jsonArray(items(replay(engine, run)));
   yield "}";
 }

@@ -1,0 +1,97 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import type { BulkAction, BulkFailure, BulkView } from "../../engine/bulk/store.ts";
+import { route } from "../../sdk/engines/api.ts";
+import { count, plural, words } from "../format.ts";
+import { Dialog, Field } from "../parts/dialog.tsx";
+import { Problem } from "../parts/states.tsx";
+import { runLink } from "../place.ts";
+import { useAction, useResource } from "../requests.ts";
+import { useSession } from "../session.ts";
+
+const ACTIONS: Record<BulkAction, string> = {
+  resume: "Each goes on from its failed task, with the manifest that it has.",
+  fork: "Each failed run is taken over on its agent as it is now deployed. Its work is kept.",
+  cancel: "None can be resumed. What their tools have done stays done.",
+  delete: "Their events and outputs are removed for good. Their charges stay.",
+};
+
+interface Props {
+  filter: object;
+  onStarted(bulkId: string): void;
+  onClose(): void;
+}
+
+export function BulkDialog({ filter, onStarted, onClose }: Props): JSX.Element {
+  const { api } = useSession();
+  const [action, setAction] = useState<BulkAction>("resume");
+  const { data, error } = useResource<{ matched: number }>("/v1/bulk", { dryRun: { action, filter } });
+  const [key] = useState(`console ${Date.now()} ${Math.random()}`);
+  async function start(): Promise<void> {
+    const sent = { headers: { "idempotency-key": key }, body: { action, filter } };
+    onStarted((await api.request<BulkView>("POST", "/v1/bulk", sent)).bulkId);
+  }
+  return (
+    <Dialog
+      title="Act on all runs that match"
+      confirm={`${words(action)} ${data ? plural(data.matched, "run") : "them"}`}
+      danger={action === "cancel" || action === "delete"}
+      disabled={!data?.matched}
+      onSubmit={start}
+      onClose={onClose}
+    >
+      <Field label="Action">
+        <select value={action} onChange={(event) => setAction(event.currentTarget.value as BulkAction)}>
+          {Object.keys(ACTIONS).map((one) => (
+            <option key={one} value={one}>
+              {words(one)}
+            </option>
+          ))}
+        </select>
+      </Field>
+      <p class="muted">{ACTIONS[action]}</p>
+      <Problem message={error?.message} />
+    </Dialog>
+  );
+}
+
+export function BulkCard({ bulkId }: { bulkId: string }): JSX.Element {
+  const { api, scope } = useSession();
+  const [isOver, setOver] = useState(false);
+  const path = route`/v1/bulk/${bulkId}`;
+  const { data, error } = useResource<BulkView & { failures: BulkFailure[] }>(path, {
+    everyMs: isOver ? undefined : 1000,
+  });
+  const stopping = useAction();
+  if (data?.status === "completed" && !isOver) setOver(true);
+  if (!data) return <Problem message={error?.message} />;
+  const { action, matched, done, failed, failures, stopped } = data;
+  return (
+    <article class="card approval" aria-label="Bulk action">
+      <div>
+        <p role="status">
+          {words(action)}: {count(done)} of {plural(matched, "run")} done, {count(failed)} failed.{" "}
+          {stopped ? "Stopped." : isOver && "Completed."}
+        </p>
+        <ul>
+          {failures.map(({ runId, error }) => (
+            <li key={runId}>
+              <a href={runLink(runId)}>{runId}</a>: {error.message}
+            </li>
+          ))}
+          {failed > failures.length && (
+            <li>
+              <code>stepwell bulk show {bulkId}</code> lists the rest.
+            </li>
+          )}
+        </ul>
+        <Problem message={stopping.error?.message} />
+        {!isOver && !stopped && scope !== "read" && (
+          <button type="button" onClick={() => stopping.run(() => api.request("POST", `${path}/stop`))}>
+            Stop
+          </button>
+        )}
+      </div>
+    </article>
+  );
+}

@@ -1,0 +1,128 @@
+import * as z from "zod";
+import type { Run } from "../../core/record/run.ts";
+import { effectOf } from "../../core/record/webhook.ts";
+import { json } from "../../core/schema/fields.ts";
+import type { WebhookStep } from "../../core/schema/manifest.ts";
+import { type Node, type Plan, type Settings, topOf } from "../../core/schema/program.ts";
+import type { ForkRequest } from "../../core/schema/request.ts";
+import { canonical, own } from "../../core/values/json.ts";
+import type { Slot } from "../../core/values/slots.ts";
+import { sizeOf } from "../../core/values/slots.ts";
+import type { Engine } from "../host/engine.ts";
+import { maybe } from "../host/shapes.ts";
+import type { Tool } from "../host/tool.ts";
+import { loadRun } from "../runs/records.ts";
+import { LogReader } from "../store/log.ts";
+import { connectionOf, toolsNamed } from "../tools/catalog.ts";
+import { planFork } from "./fork.ts";
+
+const MAX_CALLS = 100;
+const SHOWN_INPUT_BYTES = 2000;
+
+const repeatedCall = z.object({
+  runId: z.string().describe("The run that made it, which may be a sub-run or an earlier run"),
+  stepPath: z.string(),
+  toolName: maybe,
+  method: maybe.describe("For a webhook step"),
+  input: json.optional().describe("A tool's arguments, unless they are large"),
+  unknown: z.boolean().optional().describe("This stands for a sub-run that has been deleted, with whatever it called"),
+});
+
+export const forkPreview = z.object({
+  kept: z.array(z.string()).describe("The steps that will not run again"),
+  repeats: z.array(repeatedCall).describe(`The first ${MAX_CALLS} irreversible calls of the steps that will`),
+  repeatCount: z.int(),
+  agentChanged: z.boolean().describe("Whether its manifests differ from the run's"),
+});
+
+export type ForkPreview = z.infer<typeof forkPreview>;
+export type RepeatedCall = z.infer<typeof repeatedCall>;
+
+type Made = RepeatedCall & { slot?: Slot };
+type Sent = { calls: Iterable<Made & { plan?: Plan }>; children: Iterable<RepeatedCall> };
+
+/** What one run's steps have sent out, each thing once however often it was tried or taken over. */
+async function sentBy(log: LogReader, { runId }: Run, counts: (frame: number) => boolean): Promise<Sent> {
+  const [calls, children] = [new Map<string, Made & { plan?: Plan }>(), new Map<string, RepeatedCall>()];
+  const [tops, inputs, asking] = [
+    new Map<Node, number>(),
+    new Map<string, Slot | undefined>(),
+    new Map<unknown, string>(),
+  ];
+  for await (const { events, plan } of log.everyCommit()) {
+    for (const { type, owner, data = {}, slots } of events) {
+      const node = owner && plan.program.nodes[owner.step];
+      if (!node) continue;
+      const { frame } = owner;
+      if (type === "step.started" && !node.parent) tops.set(node, frame);
+      if (!counts(tops.get(topOf(node)) ?? 0)) continue;
+      const [call, about] = [`${frame} ${data.toolCallId}`, { runId, stepPath: node.path }];
+      if (type === "model.tool.requested") inputs.set(call, slots?.input);
+      if (type === "approval.requested") asking.set(data.approvalId, call);
+      if (type === "approval.resolved" && slots?.input) inputs.set(asking.get(data.approvalId) ?? "", slots.input);
+      if (type === "model.tool.started")
+        calls.set(`task ${data.taskId}`, { ...about, toolName: data.toolName, slot: inputs.get(call), plan });
+      // A key that the engine makes is another in the fork, so only the manifest's own can stop a second effect.
+      if (type === "webhook.attempt.started" && isUnkeyed(node.step as WebhookStep))
+        calls.set(`frame ${frame}`, { ...about, method: data.method });
+      // A sub-run's fork has its number, and its log.
+      const { childRunId = "" } = type === "sub-run.started" ? data : {};
+      if (childRunId) children.set(childRunId.replace(/^.*_/, ""), { ...about, runId: childRunId });
+    }
+  }
+  return { calls: calls.values(), children: children.values() };
+}
+
+const isUnkeyed = (step: WebhookStep): boolean => effectOf({ ...step, retries: undefined }) === "irreversible";
+
+/** The irreversible calls of a run and its sub-runs. `counts` picks among the frames of the steps that are in no loop. */
+async function gatherCalls(
+  engine: Engine,
+  run: Run,
+  counts: (frame: number) => boolean,
+  into: ForkPreview,
+  above = "",
+): Promise<void> {
+  const { host, table, isApart } = engine;
+  const log = new LogReader(engine, run);
+  const { calls, children } = await sentBy(log, run, counts);
+  const effects = new Map<string, Tool["effect"]>();
+  const add = async ({ slot, ...call }: Made): Promise<void> => {
+    if (++into.repeatCount > MAX_CALLS) return;
+    const isShown = slot && sizeOf(slot) <= SHOWN_INPUT_BYTES;
+    const input = isShown ? await log.read((values) => values.get(slot)) : undefined;
+    into.repeats.push({ ...call, stepPath: above + call.stepPath, input });
+  };
+  for (const { plan, ...call } of calls) {
+    const { toolName = "" } = call;
+    // A tool that cannot be asked about is taken to be irreversible.
+    if (plan && !effects.has(toolName) && !(isApart && connectionOf(plan.program.manifest, toolName))) {
+      const [tool] = await toolsNamed(host, plan.program.manifest, toolName, run.tenant).catch(() => []);
+      effects.set(toolName, tool?.effect);
+    }
+    if ((effects.get(toolName) ?? "irreversible") === "irreversible") await add(call);
+  }
+  for (const call of children) {
+    const child = await loadRun(table, { tenant: run.tenant, runId: call.runId });
+    if (child) await gatherCalls(engine, child, () => true, into, `${above}${call.stepPath}/`);
+    else await add({ ...call, unknown: true });
+  }
+}
+
+/** Makes every check of a fork, and says what it would keep and what it would do a second time. */
+export async function previewFork(engine: Engine, run: Run, request: ForkRequest): Promise<ForkPreview> {
+  const { original, inherits, settings } = await planFork(engine, run, { request });
+  const manifests = ({ manifest, agents }: Settings): string => canonical([manifest, agents ?? {}]);
+  const preview: ForkPreview = {
+    kept: Object.entries(inherits.kept).flatMap(([name, { done }]) => (done ? name : [])),
+    repeats: [],
+    repeatCount: 0,
+    agentChanged: manifests(settings) !== manifests(original.plan.settings),
+  };
+  const dropped = Object.entries(original.kept).filter(([id]) => !own(inherits.kept, id));
+  const frames = new Set(dropped.map(([, { frame }]) => frame));
+  // A step that was cancelled midway is in no record, and its calls count all the same.
+  const counts = (frame: number): boolean => frames.has(frame) || original.history.cutOff.has(frame);
+  if (request.from !== undefined) await gatherCalls(engine, run, counts, preview);
+  return preview;
+}
