@@ -12,7 +12,8 @@ const { aws } = await import("./aws.mjs");
 const { sessions } = await import("./sessions.mjs");
 const { waits } = await import("./waits.mjs");
 const { flow } = await import("./flow.mjs");
-const SECTIONS = { speed, sessions, waits, flow, storage, memory, start: startUp, aws };
+const { search } = await import("./search.mjs");
+const SECTIONS = { speed, sessions, waits, flow, search, storage, memory, start: startUp, aws };
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
 const unknown = wanted.find((name) => !Object.hasOwn(SECTIONS, name));

@@ -1,11 +1,7 @@
 import v8 from "node:v8";
 import vm from "node:vm";
-import { createJiti } from "jiti";
-import { folder, timed } from "./processes.mjs";
-
-// Reads are counted at the table, so this section runs the engine's source in this process, on SQLite.
-const jiti = createJiti(import.meta.url);
-const source = (file) => jiti.import(`../../packages/${file}.ts`);
+import { countedEngine, source } from "./counted.mjs";
+import { timed } from "./processes.mjs";
 
 v8.setFlagsFromString("--expose-gc");
 const collect = vm.runInNewContext("gc");
@@ -22,36 +18,11 @@ const waiting = (key) => ({
 });
 
 export async function waits(_, report) {
-  const [{ openLocal }, { diskStore }, { submit }, { sweep }, { sendSignal }] = await Promise.all(
-    ["local/open", "local/store", "engine/submit/submit", "engine/driver/sweep", "engine/signals/send"].map(source),
-  );
-  const store = diskStore(folder());
-  let reads = 0;
-  const counted =
-    (name) =>
-    async (...given) => {
-      const found = await store.table[name](...given);
-      reads += 1 + (found?.length ?? 0);
-      return found;
-    };
-  const counting = Object.fromEntries(["get", "query", "due", "list"].map((name) => [name, counted(name)]));
-  const table = { ...counting, write: (writes) => store.table.write(writes) };
-  const host = { config: {}, env: {}, agents: {}, module: {} };
-  const { engine, close } = openLocal({ store: { ...store, table }, host, background: false });
-
-  async function park(runs, keyOf) {
-    for (let n = 0; n < runs; n += 50) {
-      const one = (_, at) => submit(engine, { tenant: "default", request: { manifest: waiting(keyOf(n + at)) } });
-      await Promise.all(Array.from({ length: 50 }, one));
-      await engine.drivers.idle();
-    }
-  }
-
-  async function readsOfIdleSweep() {
-    reads = 0;
-    await sweep(engine);
-    return reads;
-  }
+  const [{ sweep }, { sendSignal }] = await Promise.all(["engine/driver/sweep", "engine/signals/send"].map(source));
+  const { engine, close, readsOf, submitMany } = await countedEngine();
+  const { table } = engine;
+  const park = (runs, keyOf) => submitMany(runs, (n) => ({ manifest: waiting(keyOf(n)) }));
+  const readsOfIdleSweep = () => readsOf(() => sweep(engine));
 
   async function msForEach(waiters) {
     const key = `shared ${waiters}`;

@@ -87,6 +87,29 @@ export function engineSuite(title: string, start: () => Promise<Rig>) {
       expect([status.attempt, result?.output, rig.model.calls.length]).toEqual([2, "echo(s2)", 2]);
     });
 
+    test("a failed run is found, forked and deleted through the client", async () => {
+      const metadata = { order: { id: randomUUID() } };
+      const steps = (prompt) => [say("a"), say("b", { prompt, contract: { outputExcludes: "broken" } })];
+      const failed = await client.submit(requestOf(steps("broken"), { metadata }));
+      await client.wait(failed);
+      const query = { metadata, from: new Date(failed.submittedAt) };
+      for await (const { runId } of client.runs(query)) {
+        expect((await client.steps(runId)).map(({ status }) => status)).toEqual(["completed", "failed"]);
+        expect(await client.previewFork(runId, requestOf(steps("fixed")))).toMatchObject({
+          kept: ["a"],
+          agentChanged: true,
+        });
+        const { status } = await client.follow(await client.fork(runId, requestOf(steps("fixed"))));
+        expect(status).toMatchObject({ status: "completed", forkedFrom: failed.runId });
+      }
+      expect((await client.createToken(failed, { ttl: "1m" })).token).toMatch(/^swt_/);
+      await expect(client.bulk.start("delete", { ...query, metadata: { order: undefined } })).rejects.toThrow(
+        "metadata.order",
+      );
+      const { bulkId } = await client.bulk.start("delete", query);
+      expect([(await client.bulk.wait(bulkId)).done, await client.bulk.count("delete", query)]).toEqual([2, 0]);
+    });
+
     test("an approval is decided through the client, with a response", async () => {
       const handle = await client.submit(requestOf([gate("ok")]));
       const { approvals } = await client.wait(handle);

@@ -8,6 +8,7 @@ describe("timers and signals", () => import("./timers.ts"));
 describe("latency", () => import("./latency.ts"));
 describe("retention", () => import("./retention.ts"));
 describe("stumbles", () => import("./stumbles.ts"));
+describe("repairs", () => import("./repairs.ts"));
 describe("races", () => import("./races.ts"));
 
 import "./turns.ts";

@@ -97,9 +97,13 @@ export async function simulateForks(
     const bulk = { tenant: TENANT, action: "fork", filter: { status: "failed" }, keyId: "operator" } as const;
     const once = { key: `${run.runId} ${run.cursor.attempt}`, scope: [] };
     // A call in doubt must be settled, whatever else is tried. A bulk action has no fixed agent to go by.
-    if (code === "OUTCOME_UNKNOWN" || random.chance(0.2)) void resume();
+    const resumes = random.pick(
+      code === "OUTCOME_UNKNOWN" ? ["beside", "after"] : ["beside", "after", "never", "never"],
+    );
+    if (resumes === "beside") void resume();
     if (code !== "TOOL_FATAL" && random.chance(0.3)) void operator.request((engine) => startBulk(engine, bulk, once));
     await Promise.all(Array.from({ length: random.pick([1, 1, 2]) }, () => fork(run, fixed)));
+    if (resumes === "after") await resume();
   };
 
   const struck: Fault[] = [];

@@ -156,7 +156,11 @@ export class Operator {
           timeline.now += 3 * DAY;
           await timeline.sleep(2 * MINUTE);
         }
-        await this.request((engine) => decideApproval(engine, run, String(id), answer), "APPROVAL_CLOSED");
+        // A run that has been taken over may be gone, and its fork asks again.
+        const excused = this.onFailure
+          ? ["APPROVAL_CLOSED", "RUN_NOT_FOUND", "APPROVAL_NOT_FOUND"]
+          : ["APPROVAL_CLOSED"];
+        await this.request((engine) => decideApproval(engine, run, String(id), answer), ...excused);
       });
     }
   }

@@ -118,7 +118,7 @@ export function keptBefore(from: string, kept: Kept, old: Program, program: Prog
   const result: Kept = Object.fromEntries(entries);
   const later = old.roots.filter(({ step: { id } }) => own(kept, id) && !own(result, id));
   for (const [id, { guessed, wrote = {} }] of Object.entries(result)) {
-    const lost = guessed && Object.keys(wrote).find((id) => later.some(({ writes }) => writes.has(id)));
+    const lost = guessed && Object.keys(wrote).find((name) => later.some(({ writes }) => writes.has(name)));
     if (lost) throw misfit(id, `${notSaved(lost)} Fork from "${id}".`);
   }
   return result;
