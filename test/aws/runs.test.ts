@@ -1,4 +1,5 @@
 // What only AWS can show. The sweeper runs only when a test calls it, so that it hides no lost wake-up.
+import { setTimeout } from "node:timers/promises";
 import { Webhook } from "standardwebhooks";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from "vitest";
 import { stepFunctionsDrivers } from "../../packages/aws/drivers.ts";
@@ -126,10 +127,11 @@ describe("a run on AWS", () => {
   });
 
   it("hands over when what is left of an Express driver's life is too short for the next task", async () => {
-    // With its lease's margin, each call needs the whole of that life.
-    const manifest = manifestOf(sayEach(3), { limits: { providerTimeoutMs: 265_000 } });
+    // With its lease's margin, each call needs all but 10 s of that life.
+    const manifest = manifestOf(sayEach(3), { limits: { providerTimeoutMs: 255_000 } });
+    t.model.rule = (call) => ({ ...echoRule(call), hold: call.prompt === "s2" ? setTimeout(10_000) : undefined });
     expect(await t.admin.run({ manifest })).toMatchObject({ status: "completed" });
-    expect((await counted()).executions.map(({ lane }) => lane)).toEqual(["express", "express", "express"]);
+    expect((await counted()).executions.map(({ lane }) => lane)).toEqual(["express", "express"]);
     expect(asked()).toEqual(["s1", "s2", "s3"]);
   });
 

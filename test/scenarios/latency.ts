@@ -45,3 +45,15 @@ test("streams that are cut every 2 s give the exact text of a 10 s run", async (
   expect(streams).toBeGreaterThanOrEqual(4);
   expect(events.map(({ data }) => data.delta ?? "").join("")).toBe(text.join(""));
 });
+
+test.each([
+  [265_000, 5],
+  [255_000, 12_000],
+])("a call that may take %i ms is made, though each driver starts %i ms late", async (providerTimeoutMs, lateMs) => {
+  const stage = new Stage({ latencyMs: 0 });
+  const start = stage.platform.start.bind(stage.platform);
+  let started = 0;
+  stage.platform.start = (...given) => void (++started < 20 && stage.timeline.after(lateMs, () => start(...given)));
+  const run = await stage.run({ manifest: manifestOf(sayEach(2), { limits: { providerTimeoutMs } }) });
+  expect([run.status, started <= 4]).toEqual(["completed", true]);
+});

@@ -22,7 +22,7 @@ async function wake(engine: Engine, queue: string, waiter: StoredWaiter): Promis
     if (!(await failOnFault(engine, key, error))) throw error;
     return undefined;
   });
-  if (woken) await startDrivers(engine, woken.run, woken.woken, "", host);
+  if (woken) await startDrivers(engine, woken.run, woken.woken, "", { host });
   if (woken && (!woken.unchanged || waitIn(woken.run, queue))) return;
   // An entry goes with its run's commit, unless the run was listed twice or is gone.
   const mover = { ...key, since: engine.clock.now() };

@@ -38,7 +38,7 @@ const claimant = (engine: Engine, hop: Hop, now: number): Claimant => ({
 });
 
 /** Decides what a driver that holds no lease does next. It keeps one woken task for itself. */
-async function steer(engine: Engine, hop: Hop, { run, woken }: Committed): Promise<Reply> {
+async function steer(engine: Engine, hop: Hop, { run, woken }: Committed, hasWorked: boolean): Promise<Reply> {
   const now = engine.clock.now();
   const soonest = (tasks: Task[]): Task[] => tasks.toSorted((a, b) => waitFor(a, now) - waitFor(b, now));
   await startDrivers(engine, run, soonest(woken).slice(1));
@@ -46,8 +46,12 @@ async function steer(engine: Engine, hop: Hop, { run, woken }: Committed): Promi
   if (!task) return STOP;
   const waitMs = Math.min(waitFor(task, now), Math.max(0, (run.deadline ?? Number.POSITIVE_INFINITY) - now));
   if (waitMs > engine.drivers.maxWaitMs) return STOP;
-  if (hop.hops >= MAX_HOPS || laneFor(task, now) !== hop.lane || spanOf(task, now) > roomOf(hop, now)) {
-    await startDrivers(engine, run, [task], hop.driver);
+  // Express drivers that start late would pass one task along for ever. So it goes to Standard, and stays there.
+  const isTooLate = spanOf(task, now) > roomOf(hop, now);
+  const changesLane = laneFor(task, now) !== hop.lane && (hasWorked || hop.lane === "express");
+  if (hop.hops >= MAX_HOPS || changesLane || isTooLate) {
+    const lane = isTooLate && !hasWorked && hop.hops === 1 ? "standard" : undefined;
+    await startDrivers(engine, run, [task], hop.driver, { lane });
     return STOP;
   }
   if (waitMs >= SHORTEST_WAIT_MS) return { next: "wait", hop, seconds: Math.ceil(waitMs / 1000) };
@@ -67,7 +71,7 @@ async function drive(engine: Engine, { hop: last, retried }: Invocation<Hop>, lo
     const claimed = await claimFor(engine, run, { by, retried }, began + CLAIM_PATIENCE_MS);
     if (!claimed) return STOP;
     ({ run, task } = claimed);
-    if (!task) return steer(engine, hop, claimed);
+    if (!task) return steer(engine, hop, claimed, false);
   }
 
   let next = undefined as Claimant | undefined;
@@ -78,7 +82,7 @@ async function drive(engine: Engine, { hop: last, retried }: Invocation<Hop>, lo
     },
   });
   if (!settled) return STOP;
-  if (!leasedBy(settled.run, next?.token)) return steer(engine, hop, settled);
+  if (!leasedBy(settled.run, next?.token)) return steer(engine, hop, settled, true);
   await startDrivers(engine, settled.run, settled.woken);
   return { next: "again", hop: { ticket: next?.token, ...hop } };
 }

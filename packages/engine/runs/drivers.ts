@@ -10,6 +10,8 @@ import type { Key } from "../host/ports.ts";
 /** An Express execution lasts five minutes. The rest is for the clocks of different machines. */
 const EXPRESS_LIFE_MS = 285_000;
 
+/** Some of that life has passed before a driver's first invocation. */
+const START_MS = 10_000;
 /** Express bills for the time that it waits, and Standard does not. */
 const EXPRESS_WAIT_MS = 60_000;
 
@@ -19,7 +21,7 @@ export const waitFor = ({ notBefore = 0 }: Task, now: number): number => Math.ma
 export const spanOf = (task: Task, now: number): number => waitFor(task, now) + task.timeoutMs + LEASE_MARGIN_MS;
 
 export const laneFor = (task: Task, now: number): Lane =>
-  waitFor(task, now) <= EXPRESS_WAIT_MS && spanOf(task, now) <= EXPRESS_LIFE_MS ? "express" : "standard";
+  waitFor(task, now) <= EXPRESS_WAIT_MS && spanOf(task, now) <= EXPRESS_LIFE_MS - START_MS ? "express" : "standard";
 
 export const roomOf = ({ lane, since }: Hop, now: number): number =>
   lane === "express" ? EXPRESS_LIFE_MS - (now - (since ?? now)) : Number.MAX_SAFE_INTEGER;
@@ -48,13 +50,14 @@ export const startErrand = (
 /**
  * Starts a driver for each task. A name that has been used stays taken, so it covers the version and the task, and
  * `occasion` where the same version may need a driver again. `host` is the engine that should run them, if it can.
+ * `lane` replaces the one that suits each task.
  */
 export async function startDrivers(
   engine: Engine,
   run: Run,
   tasks: Task[],
   occasion = "",
-  host?: string,
+  { host, lane }: Partial<Pick<Hop, "host" | "lane">> = {},
 ): Promise<void> {
   const { tenant, runId, uid, version } = run;
   const now = engine.clock.now();
@@ -62,7 +65,7 @@ export async function startDrivers(
   await Promise.all(
     soon.map((task) => {
       const driver = digest(uid, version, task.id, occasion);
-      return start(engine, { tenant, runId, driver, lane: laneFor(task, now), hops: 0, since: now, host });
+      return start(engine, { tenant, runId, driver, lane: lane ?? laneFor(task, now), hops: 0, since: now, host });
     }),
   );
 }
