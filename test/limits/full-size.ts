@@ -13,9 +13,13 @@ const times = (id: string, count: number, steps: object[], more = {}) => ({
 });
 const sub = (id: string, ...steps: object[]) => ({ id, type: "sub-run", manifest: manifestOf(steps) });
 
-/** Two sub-runs that each use half of a limit, and then `more`. */
-const inHalves = (half: object, ...more: object[]) =>
-  fate({ manifest: manifestOf([sub("first", half), sub("second", half), ...more]) }, QUICK);
+/** Two sub-runs that each use half of a limit, and then one step that passes it. */
+async function inHalves(half: object, more: object): Promise<string> {
+  const stage = new Stage(QUICK);
+  const { runId, error } = await stage.run({ manifest: manifestOf([sub("first", half), sub("second", half), more]) });
+  const { steps } = await stage.get(`/v1/runs/${runId}/steps`);
+  return `${steps[0].status} and ${steps[1].status}, then ${error?.code}`;
+}
 
 const tasks = times("tasks", LIMITS.tasksPerRun / 2, [say("a")]);
 const idle = (count: number) => times("idle", count, [say("never", { when: "false" })]);
@@ -53,14 +57,20 @@ async function storing(bytes: number): Promise<string> {
   }
 }
 
-/** The limits that take too long to reach for `npm test`. */
+/** The limits that take longest to reach. */
 export const FULL_SIZE: Cases = {
-  "100,000 tasks in a tree": [() => inHalves(tasks), /^completed/],
-  "100,001 tasks in a tree": [() => inHalves(tasks, say("last")), /^failed TASK_LIMIT_EXCEEDED/],
-  "1,000,000 iterations in a tree": [() => inHalves(idle(500_000)), /^completed/],
-  "1,000,001 iterations in a tree": [() => inHalves(idle(500_000), idle(1)), /^failed ITERATION_LIMIT_EXCEEDED/],
-  "10,000 sub-runs in a tree": [() => inHalves(children), /^completed/],
-  "10,001 sub-runs in a tree": [() => inHalves(children, sub("last")), /^failed SUB_RUN_LIMIT_EXCEEDED/],
+  "100,000 tasks in a tree, and one more": [
+    () => inHalves(tasks, say("last")),
+    /^completed and completed, then TASK_LIMIT_EXCEEDED/,
+  ],
+  "1,000,000 iterations in a tree, and one more": [
+    () => inHalves(idle(500_000), idle(1)),
+    /^completed and completed, then ITERATION_LIMIT_EXCEEDED/,
+  ],
+  "10,000 sub-runs in a tree, and one more": [
+    () => inHalves(children, sub("last")),
+    /^completed and completed, then SUB_RUN_LIMIT_EXCEEDED/,
+  ],
 
   "a step that reads just under 64 MB": [() => reading(Math.floor((64 * MB) / 3) - 1000), /^completed/],
   "a step that reads just over 64 MB": [() => reading(Math.ceil((64 * MB) / 3)), /^failed VALUE_TOO_LARGE: .*64 MB/],

@@ -22,7 +22,7 @@ afterAll(async () => {
   fs.rmSync(folder, { recursive: true });
 });
 
-for (const [name, [, expected]] of Object.entries(process.env.FULL_SIZE ? FULL_SIZE : CASES)) {
+for (const [name, [, expected]] of Object.entries({ ...CASES, ...FULL_SIZE })) {
   test(`${name}: ${expected.source.replace(/[\^$\\]/g, "").split(/:|\.\*/)[0]}`, async ({ onTestFailed }) => {
     worker ??= new Worker(file, { resourceLimits: { maxOldGenerationSizeMb: HEAP_MB } });
     onTestFailed(async () => {

@@ -6,7 +6,7 @@ import { call, declare, manifestOf, say } from "../support/manifests.ts";
 import { atOnce } from "../support/waiting.ts";
 import { startCluster } from "./cluster.ts";
 
-const RUNS = process.env.FULL_SIZE ? 1000 : 50;
+const RUNS = 1000;
 
 const deployed = (prompt: string) =>
   folderWith({
@@ -32,7 +32,7 @@ it(`repairs ${RUNS} failed runs in bulk through kill -9, with no effect repeated
   const cwd = deployed("Thank you for {{ order }}");
   server = await serve({ cwd });
   const { bulkId } = await server.api.ok("POST", "/v1/bulk", { action: "fork", filter: { status: "failed" } });
-  for (const share of RUNS > 100 ? [0.1, 0.4, 0.7] : [0.1]) {
+  for (const share of [0.1, 0.4, 0.7]) {
     await until(() => model.calls.length >= RUNS * (1 + share));
     await server.kill();
     server = await serve({ cwd });

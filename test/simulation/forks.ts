@@ -4,6 +4,8 @@ import type { Manifest, Step } from "../../packages/core/schema/manifest.ts";
 import type { ForkRequest, RunRequest } from "../../packages/core/schema/request.ts";
 import { startBulk } from "../../packages/engine/bulk/manage.ts";
 import type { Job } from "../../packages/engine/bulk/store.ts";
+// An errand loads this on demand, which takes real time that a world does not wait for.
+import "../../packages/engine/bulk/work.ts";
 import { forkRun } from "../../packages/engine/forks/fork.ts";
 import { deleteRun } from "../../packages/engine/runs/delete.ts";
 import { LogReader } from "../../packages/engine/store/log.ts";

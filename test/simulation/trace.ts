@@ -20,6 +20,7 @@ export function trace(world: World, request: object): void {
     const written = JSON.parse(data);
     if (sk === "run") print(`${written.runId}: ${describe(written, timeline.now)}`);
     else if (sk === "balance" || pk.startsWith("queue#")) print(`    ${sk} ${data}`);
-    else if (pk.startsWith("log#")) print(`    ${written.events?.map(([type]: string[]) => type).join(" ")}`);
+    else if (pk.startsWith("log#") && !sk.startsWith("~"))
+      print(`    ${written.events?.map(([type]: string[]) => type).join(" ")}`);
   });
 }
