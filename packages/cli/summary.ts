@@ -13,8 +13,8 @@ export const STYLE_OF: Record<RunView["status"], Style> = {
   cancelled: "red",
 };
 
-export function stateOf({ status, stopReason, waits = [], forkedTo }: RunView): string {
-  if (forkedTo) return `${status} (taken over)`;
+export function stateOf({ status, stopReason, waits = [], forkedTo, rerunBy }: RunView): string {
+  if (forkedTo || rerunBy) return `${status} (${forkedTo ? "taken over" : "run again"})`;
   const wait = waits.find(({ kind }) => kind === "queue" || kind === "provider");
   const waiting =
     wait && inertLine(wait.provider ? `waiting for ${wait.provider}` : `waiting in a ${wait.queue} queue`);
@@ -54,6 +54,7 @@ function nextSteps(run: RunView, flags: TargetFlags): string[] {
   const { runId, status, stopReason, error, approvals, waits, usage, budget, forkedTo, parentRunId } = run;
   const command = (words: string): string => `  stepwell ${words}${sameTarget(flags)}`;
   if (forkedTo) return ["A fork has taken it over:", command(`inspect ${forkedTo}`)];
+  if (run.rerunBy) return ["A fork has run it again from a step:", command(`inspect ${run.rerunBy.at(-1)}`)];
   if (parentRunId && status === "failed")
     return ["A sub-run goes on with its parent:", command(`inspect ${parentRunId}`)];
   const decisions = approvals.flatMap((approval) => [

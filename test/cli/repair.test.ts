@@ -67,6 +67,7 @@ it("counts before a bulk action, and stays until its runs have stopped", async (
   expect([(await stepwell("bulk fork --status failed")).code, (await stepwell("bulk delete --yes")).code]).toEqual([
     2, 2,
   ]);
+  expect((await stepwell("bulk delete --agent a --agent b --yes")).stderr).toContain("given twice");
   const { bulkId, done } = (await stepwell("bulk fork --status failed --yes --format json")).json();
   expect([
     done,

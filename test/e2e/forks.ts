@@ -146,6 +146,57 @@ export const forks = suite("forks", (t) => {
     expect(refusal).toMatchObject({ code: "OUTCOME_REQUIRED", details: { callId: fixed.error.details.callId } });
   });
 
+  it("refuse a fix that renames the step whose call threw, and allow one that removes it", async () => {
+    t.web.rule = ({ body }) => (body.input.to === "A" ? { status: 500 } : undefined);
+    const later = charge("B", { id: "later" });
+    const failed = await t.api.run({ manifest: manifestOf([charge("A"), later]) });
+    const renamed = await fork(failed.runId, { manifest: manifestOf([charge("a", { id: "pay" }), later]) });
+    expect(renamed.body.error).toMatchObject({ code: "FORK_MISMATCH", message: expect.stringContaining('"pay"') });
+    expect([(await forked(failed.runId, { manifest: manifestOf([later]) })).status, sent()]).toEqual([
+      "completed",
+      ["A", "B"],
+    ]);
+  });
+
+  const shipping = (prompt: string) => manifestOf([charge("A"), checked("mail", prompt), charge("B", { id: "ship" })]);
+  const repeatsOf = async (runId: string, from: string) =>
+    (await fork(runId, { from, dryRun: true })).body.repeats.map(({ input, unknown }: any) => input?.to ?? unknown);
+
+  it("replace a failed run from a step, so that nothing else makes its calls a second time", async () => {
+    const { runId } = await t.api.run({ manifest: shipping("broken") });
+    const again = await forked(runId, { manifest: shipping("fixed"), from: "mail" });
+    expect((await t.api.get(`/v1/runs/${runId}`)).rerunBy).toEqual([again.runId]);
+    for (const refused of [await fork(runId), await t.api.call("POST", `/v1/runs/${runId}/resume`, {})])
+      expect(refused).toMatchObject({ status: 409, body: { error: { code: "RUN_FORKED" } } });
+    const bulk = { action: "fork", filter: { status: "failed" }, dryRun: true };
+    expect([(await t.api.ok("POST", "/v1/bulk", bulk)).matched, sent()]).toEqual([0, ["A", "B"]]);
+    expect([await repeatsOf(runId, "mail"), await repeatsOf(runId, "charge")]).toEqual([["B"], ["A", "B"]]);
+  });
+
+  it("leave a failed run open to a take-over when the steps that run again cannot act", async () => {
+    const { runId } = await t.api.run({ manifest: orders("broken") });
+    await forked(runId, { manifest: orders("trial"), from: "mail" });
+    expect([(await forked(runId, { manifest: orders("fixed") })).status, sent()]).toEqual(["completed", ["A"]]);
+  });
+
+  it("count the calls of a take-over among those that a fork of its original repeats", async () => {
+    const { runId } = await t.api.run({ manifest: shipping("broken") });
+    const fixed = await forked(runId, { manifest: shipping("fixed") });
+    expect([await repeatsOf(runId, "mail"), await repeatsOf(runId, "charge")]).toEqual([["B"], ["A", "B"]]);
+    await t.api.ok("DELETE", `/v1/runs/${fixed.runId}`);
+    expect(await repeatsOf(runId, "charge")).toEqual(["A", true]);
+  });
+
+  it("get a cancel that is sent to the original, and are named while they go on", async () => {
+    const waits = (prompt: string) => manifestOf([checked("mail", prompt), waitFor("paid")]);
+    const { runId } = await t.api.run({ manifest: waits("broken") });
+    const second = await forked(runId, { manifest: waits("still broken") });
+    const third = await forked(second.runId, { manifest: waits("fixed") });
+    expect((await fork(runId, { from: "mail", dryRun: true })).body.goesOn).toBe(third.runId);
+    await t.api.ok("POST", `/v1/runs/${runId}/cancel`);
+    expect((await t.api.settled(third.runId)).status).toBe("cancelled");
+  });
+
   it("keep an output that was past the manifest's limit, which a resume does not make again", async () => {
     t.web.rule = () => ({ body: { text: "x".repeat(100) } });
     const limited = (maxOutputBytes: number) => manifestOf([charge("A")], { limits: { maxOutputBytes } });

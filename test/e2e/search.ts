@@ -37,10 +37,13 @@ export const search = suite("a search for runs", (t) => {
     expect(await found("from=2001-01-01T00:00:00+01:00")).toHaveLength(3);
   });
 
-  it.each(["from=yesterday", "from=2030-01-02&to=2030-01-02", "metadata=17"])("refuses %s by name", async (query) => {
-    const { status, body } = await t.api.call("GET", `/v1/runs?${query}`);
-    expect([status, body.error.message]).toEqual([400, expect.stringMatching(/^(from|to|metadata): /)]);
-  });
+  it.each(["from=yesterday", "from=2030-01-02&to=2030-01-02", "metadata=17", "to=2030-01-01&to=2030-01-02"])(
+    "refuses %s by name",
+    async (query) => {
+      const { status, body } = await t.api.call("GET", `/v1/runs?${query}`);
+      expect([status, body.error.message]).toEqual([400, expect.stringMatching(/^(from|to|metadata): /)]);
+    },
+  );
 });
 
 export const bulk = suite("a bulk action", (t) => {
@@ -83,6 +86,14 @@ export const bulk = suite("a bulk action", (t) => {
     await until(async () => (await t.api.get("/v1/runs?status=cancelled")).runs.length === 4);
     expect(await applied("delete", { status: "cancelled" })).toMatchObject({ matched: 2, done: 2, failed: 0 });
     expect((await t.api.get("/v1/runs")).runs).toMatchObject([{ runId: other.runId }]);
+  });
+
+  it("deletes a run that waits only when the filter names its state", async () => {
+    await t.api.run({ manifest: manifestOf([gate("ask")]) });
+    expect(await applied("delete", { from: "2001-01-01" })).toMatchObject({
+      failures: [{ error: { code: "RUN_NOT_FINISHED" } }],
+    });
+    expect(await applied("delete", { status: "suspended" })).toMatchObject({ done: 1 });
   });
 
   it("starts once for an Idempotency-Key, and is not found by another tenant", async () => {

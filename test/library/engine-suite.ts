@@ -106,6 +106,7 @@ export function engineSuite(title: string, start: () => Promise<Rig>) {
       await expect(client.bulk.start("delete", { ...query, metadata: { order: undefined } })).rejects.toThrow(
         "metadata.order",
       );
+      await expect(client.bulk.start("delete", { ...query, agent: undefined })).rejects.toThrow(/agent.*undefined/);
       const { bulkId } = await client.bulk.start("delete", query);
       expect([(await client.bulk.wait(bulkId)).done, await client.bulk.count("delete", query)]).toEqual([2, 0]);
     });

@@ -11,8 +11,9 @@ const orders = (prompt: string, more: object = {}) =>
 /** So many runs have paid and failed, and the agent has then been fixed. Its model takes `ms`. */
 async function afterBadDeploy(count: number, ms = 0, more: object = {}) {
   const stage = new Stage({ latencyMs: 1, tools: { pay: {} }, agents: { orders: orders("broken", more) } });
+  const greeter = manifestOf([say("hello")]);
   for (let n = 0; n < count; n++) await stage.run({ runId: `r${n}`, agent: { ref: "orders" } });
-  stage.redeploy({ agents: { orders: orders("fixed", more) }, model: ({ prompt }) => ({ text: prompt, ms }) });
+  stage.redeploy({ agents: { orders: orders("fixed", more), greeter }, model: ({ prompt }) => ({ text: prompt, ms }) });
   return stage;
 }
 
@@ -78,8 +79,11 @@ test("a tenant's own manifest is not replaced by the host's agent with its id", 
   const stage = await afterBadDeploy(0);
   await stage.call("POST", "/v1/tenants", { id: "shop" });
   const asShop = (path: string, body: object) => stage.call("POST", path, body, { "stepwell-tenant": "shop" });
-  await asShop("/v1/runs?wait=5", { runId: "own", manifest: manifestOf([say("mine")], { id: "orders" }) });
-  expect((await asShop("/v1/runs/own/fork", { from: "mine", dryRun: true })).body.agentChanged).toBe(false);
+  const callsHosts = { id: "sub", type: "sub-run", manifestRef: "greeter" };
+  for (const [runId, more] of Object.entries({ own: [], mixed: [callsHosts] })) {
+    await asShop("/v1/runs?wait=5", { runId, manifest: manifestOf([say("mine"), ...more], { id: "orders" }) });
+    expect((await asShop(`/v1/runs/${runId}/fork`, { from: "mine", dryRun: true })).body.agentChanged).toBe(false);
+  }
 });
 
 test("a fork from a step sees the signal that the original took there, and not one that a kept step took", async () => {

@@ -19,17 +19,20 @@ interface ForkFlags extends WatchFlags {
 }
 
 function describe({ stepPath, toolName, method, input, unknown, runId }: RepeatedCall): string {
-  if (unknown) return `${stepPath}: whatever the deleted sub-run ${runId} called`;
+  if (unknown) return `${stepPath && `${stepPath}: `}whatever the deleted run ${runId} called`;
   return `${stepPath}: ${toolName ?? `a ${method} request`} ${input === undefined ? "" : JSON.stringify(input)}`.trim();
 }
 
 function linesOf(
-  { kept, repeats, repeatCount, agentChanged }: ForkPreview,
+  { kept, repeats, repeatCount, agentChanged, goesOn }: ForkPreview,
   { from, var: replaced }: ForkFlags,
+  agent?: string,
 ): string[] {
   const isSame = !agentChanged && from === undefined && !replaced;
   return [
     kept.length ? `Keeps ${kept.join(", ")}.` : "No step had completed before that point.",
+    ...(agentChanged ? [`Goes on with ${agent ?? "the agent as it is now deployed"}.`] : []),
+    ...(goesOn ? [`${goesOn} has not ended, and goes on beside the fork unless you cancel it.`] : []),
     ...(isSame ? ["The agent is as it was. If its fix is in a file, name that file after the run's id."] : []),
     ...(repeatCount
       ? [`The steps from ${from} on made ${plural(repeatCount, "irreversible call")}, which the fork may repeat:`]
@@ -58,9 +61,9 @@ export function fork(io: Io, flags: ForkFlags, runId: string, agent?: string): P
       throw file ? locate(error, originOf(file, project)) : error;
     });
     if (flags.dryRun && flags.format !== "pretty") printJson(io, preview);
-    else for (const line of preview ? linesOf(preview, flags) : []) note(io, line);
+    else for (const line of preview ? linesOf(preview, flags, agent) : []) note(io, line);
     if (flags.dryRun) return EXIT.completed;
-    if (preview?.repeatCount) await confirm(io, flags, "Fork it all the same?");
+    if (preview?.repeatCount || preview?.goesOn) await confirm(io, flags, "Fork it all the same?");
     return watch(io, engine, await engine.fork({ runId }, options), flags);
   });
 }

@@ -25,7 +25,8 @@ export function queryOf({ status, stopReason, agent, metadata = [], from, to }: 
   const [twice] = fields.find(([key], at) => fields.findIndex(([other]) => other === key) < at) ?? [];
   if (twice)
     throw new StepwellError("invalid", "FLAG_INVALID", `--metadata ${twice} is given twice. Give each key one value.`);
-  return { status, stopReason, agent, metadata: Object.fromEntries(fields), from, to };
+  const given = Object.entries({ status, stopReason, agent, from, to }).filter(([, value]) => value !== undefined);
+  return { ...Object.fromEntries(given), metadata: Object.fromEntries(fields) };
 }
 
 export const list = (io: Io, flags: FilterFlags & { limit: number }): Promise<void> =>
@@ -131,7 +132,8 @@ export function events(
 export const cancel = (io: Io, flags: TargetFlags, runId: string): Promise<void> =>
   withEngine(io, flags, async (engine) => {
     await engine.cancel({ runId });
-    const run = await engine.view({ runId }, { wait: 5 });
+    let run = await engine.view({ runId }, { wait: 5 });
+    while (run.forkedTo) run = await engine.view({ runId: run.forkedTo }, { wait: 5 });
     if (flags.format === "json") printJson(io, run);
     else io.stdout.write(`${[`${run.runId} ${stateOf(run)}`, ...doubtsOf(run)].join("\n")}\n`);
   });

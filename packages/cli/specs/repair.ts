@@ -1,17 +1,26 @@
-import { Option } from "commander";
+import { InvalidArgumentError, Option } from "commander";
 import { STATUS_OF, STATUSES } from "../../core/record/run.ts";
 import { repeated, targetFlags, watchFlags } from "../flags.ts";
 import type { CommandSpec } from "./spec.ts";
 
 const bulk = () => import("../commands/bulk.ts");
 
+/** Left to itself, a flag that is given twice keeps its last value. */
+function single(option: Option): Option {
+  const parse = option.parseArg;
+  return option.argParser((text, earlier) => {
+    if (earlier !== undefined) throw new InvalidArgumentError("The flag is given twice, and a filter takes one value.");
+    return parse ? parse(text, earlier) : text;
+  });
+}
+
 export const filterFlags = (): Option[] => [
-  new Option("--status <status>", "only runs in this state").choices(STATUSES),
-  new Option("--stop-reason <reason>", "only runs that stopped for this").choices(Object.keys(STATUS_OF)),
-  new Option("--agent <id>", "only this agent's runs"),
+  single(new Option("--status <status>", "only runs in this state").choices(STATUSES)),
+  single(new Option("--stop-reason <reason>", "only runs that stopped for this").choices(Object.keys(STATUS_OF))),
+  single(new Option("--agent <id>", "only this agent's runs")),
   new Option("--metadata <key=value>", "only runs with this in their metadata; repeatable").argParser(repeated),
-  new Option("--from <time>", "only runs created at or after this time"),
-  new Option("--to <time>", "only runs created before this time"),
+  single(new Option("--from <time>", "only runs created at or after this time")),
+  single(new Option("--to <time>", "only runs created before this time")),
 ];
 
 const ACTIONS = {

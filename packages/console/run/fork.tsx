@@ -22,7 +22,7 @@ function Repeats({ preview: { repeats, repeatCount } }: { preview: ForkPreview }
           <li key={`${stepPath} ${at}`}>
             {stepPath}:{" "}
             <code>
-              {unknown ? "a sub-run that has been deleted" : `${toolName ?? method} ${JSON.stringify(input) ?? ""}`}
+              {unknown ? "a run that has been deleted" : `${toolName ?? method} ${JSON.stringify(input) ?? ""}`}
             </code>
           </li>
         ))}
@@ -35,7 +35,7 @@ function Repeats({ preview: { repeats, repeatCount } }: { preview: ForkPreview }
 export function ForkDialog({ run, onClose }: { run: RunView; onClose(): void }): JSX.Element {
   const { api } = useSession();
   const path = route`/v1/runs/${run.runId}/fork`;
-  const mayTakeOver = run.status === "failed" && !run.forkedTo;
+  const mayTakeOver = run.status === "failed" && !run.forkedTo && !run.rerunBy;
   const steps = useResource<{ steps: StepView[] }>(route`/v1/runs/${run.runId}/steps`).data?.steps ?? [];
   const begun = steps.filter(({ stepId, stepPath, status }) => stepId === stepPath && status !== "pending");
   const [chosen, setChosen] = useState("");
@@ -52,7 +52,7 @@ export function ForkDialog({ run, onClose }: { run: RunView; onClose(): void }):
     <Dialog
       title="Fork this run"
       confirm="Fork the run"
-      danger={!!preview?.repeatCount}
+      danger={!!preview?.repeatCount || !!preview?.goesOn}
       disabled={!preview}
       onSubmit={fork}
       onClose={onClose}
@@ -72,6 +72,11 @@ export function ForkDialog({ run, onClose }: { run: RunView; onClose(): void }):
             ? "A new run goes on with the agent as it is now deployed."
             : "A new run goes on, and its agent has not changed."}{" "}
           {preview.kept.length > 0 && `It keeps ${preview.kept.join(", ")}, at no charge.`}
+        </p>
+      )}
+      {preview?.goesOn && (
+        <p class="notice failed" role="alert">
+          {preview.goesOn} has not ended, and goes on beside the fork unless you cancel it.
         </p>
       )}
       {preview && preview.repeatCount > 0 && <Repeats preview={preview} />}

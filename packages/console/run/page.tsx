@@ -65,6 +65,7 @@ function Run({ run }: { run: RunView }): JSX.Element {
         {run.parentRunId && <a href={runLink(run.parentRunId)}>Parent run</a>}
         {run.forkedFrom && <a href={runLink(run.forkedFrom)}>Original run</a>}
         {run.forkedTo && <a href={runLink(run.forkedTo)}>Taken over by a fork</a>}
+        {run.rerunBy && <a href={runLink(run.rerunBy.at(-1) ?? "")}>Run again by a fork</a>}
         <Actions run={run} />
       </header>
       <Figures run={run} now={now} />

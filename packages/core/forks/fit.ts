@@ -6,7 +6,7 @@ import { suggest } from "../schema/parse.ts";
 import { compile, type Node, type Program, topOf } from "../schema/program.ts";
 import { invalid, StepwellError } from "../values/errors.ts";
 import { canonical, own } from "../values/json.ts";
-import { basisOf } from "./gather.ts";
+import { basisOf, callersOf } from "./gather.ts";
 
 /* Holds kept work against the agent that is to go on from it. */
 
@@ -24,7 +24,7 @@ export const misfit = (stepId: string, message: string): StepwellError =>
 /** Whether anything would be done or paid for twice if the step began anew. */
 export function holdsWork(step: KeptStep): boolean {
   const { type, state, done, oversized, tasks = [], waits = [], children = [], iterations = [] } = step;
-  const inAny = (kept: Kept = {}): boolean => Object.values(kept).some(holdsWork);
+  const inAny = (kept: Kept = {}): boolean => Object.values(kept).some((inner) => inner.threw || holdsWork(inner));
   const { next = 0, iterations: live = [] } = type === "loop" ? ((state ?? {}) as Partial<LoopState>) : {};
   return (
     Boolean(done ?? oversized) ||
@@ -37,18 +37,26 @@ export function holdsWork(step: KeptStep): boolean {
   );
 }
 
-function refuse({ within }: Fitting, id: string, problem: string): never {
+function refuse({ within }: Fitting, id: string, problem: string, fix = "Give the step its old id and type"): never {
   const where = within ? ` of the sub-run "${within}"` : "";
-  const fix = "Keep the step as it was, or fork from it or from an earlier step";
-  throw misfit(id, `The run has work to keep of the step "${id}"${where}, and the agent ${problem}. ${fix}.`);
+  const message = `The run has work to keep of the step "${id}"${where}, and the agent ${problem}. ${fix}.`;
+  throw misfit(id, `${message} A fork from a step would do that work again.`);
+}
+
+/** Under another id, the call that threw would be a new one, and nothing would hold it back. */
+function requireNoRenaming(id: string, { threw }: KeptStep, nodes: Node[]): void {
+  const renamed = threw && callersOf(threw.tool, nodes).find((caller) => !threw.callers.includes(caller));
+  if (!renamed) return;
+  const message = `The step "${id}" failed in a call to ${threw.tool} that may have acted, and the new step "${renamed}" would call it again.`;
+  throw misfit(id, `${message} Make that a tool step with the id "${id}", and the fork asks what the call did.`);
 }
 
 function fitChild(fitting: Fitting, step: Step, child: KeptChild): KeptChild {
   if (isFinal(child.status)) return child;
   const ref = step.type === "sub-run" ? step.manifestRef : child.agent;
   const manifest = ref === undefined && step.type === "sub-run" ? step.manifest : own(fitting.agents, ref ?? "");
-  if (!manifest) return refuse(fitting, step.id, `no longer calls "${ref}"`);
-  if (step.type === "sub-run" && step.detach) return refuse(fitting, step.id, "now detaches it");
+  if (!manifest) return refuse(fitting, step.id, `no longer calls "${ref}"`, "Keep that call");
+  if (step.type === "sub-run" && step.detach) return refuse(fitting, step.id, "now detaches it", "Remove detach");
   const { inherits } = child;
   const below = { agents: fitting.agents, replaced: new Set<string>(), within: ref ?? step.id };
   return {
@@ -70,7 +78,11 @@ function fitStep(fitting: Fitting, kept: KeptStep, { step, children, uses }: Nod
     return { ...kept, basis, ...(isMade ? { state } : { state: { ...state, round: undefined }, waits: undefined }) };
   }
   if (isChanged && !holdsWork(kept)) return { type: kept.type, frame: kept.frame };
-  if (isChanged && step.type === "loop") refuse(fitting, step.id, "has other items for it, or other names for them");
+  if (isChanged && step.type === "loop") {
+    const fix =
+      "Leave the loop's source and its variables as they were. Mend the steps inside it, or have it skip bad items";
+    refuse(fitting, step.id, "or a replaced variable gives that loop other items or names", fix);
+  }
   return {
     ...kept,
     children: kept.children?.map((child) => fitChild(fitting, step, child)),
@@ -84,6 +96,7 @@ export function fitKept(fitting: Fitting, kept: Kept, nodes: Node[]): Kept {
   const fitted = Object.entries(kept).flatMap(([id, step]) => {
     const node = byId.get(id);
     if (node?.step.type === step.type) return [[id, fitStep(fitting, step, node)]];
+    requireNoRenaming(id, step, nodes);
     if (!holdsWork(step)) return [];
     return refuse(fitting, id, node ? `makes it a ${node.step.type} step, not a ${step.type} step` : "lacks it");
   });

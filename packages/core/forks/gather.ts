@@ -5,6 +5,7 @@ import type { Kept, KeptChild, KeptStep } from "../record/kept.ts";
 import type { WorkResult } from "../record/results.ts";
 import { type Child, isFinal, type Task } from "../record/run.ts";
 import type { Unfinished } from "../record/tasks.ts";
+import type { Entry } from "../record/transcript.ts";
 import { slotsNamed } from "../record/variables.ts";
 import type { Step } from "../schema/manifest.ts";
 import { type Node, nodeAt } from "../schema/program.ts";
@@ -40,6 +41,14 @@ export function basisOf(step: Step): Json | undefined {
       return undefined;
   }
 }
+
+/** The ids of the steps that name a tool, among these and the steps inside them. */
+export const callersOf = (tool: string, nodes: Node[]): string[] =>
+  nodes.flatMap(({ step, children }) =>
+    (step.type === "tool" && step.tool === tool) || (step.type === "prompt" && step.tools?.includes(tool))
+      ? step.id
+      : callersOf(tool, children),
+  );
 
 /** A model is told of a tool's error, so for a prompt step that is a result like any other. */
 function isSettled({ values }: Source, { result }: Task, node: Node): boolean {
@@ -83,7 +92,13 @@ function progressOf(source: Source, node: Node, { frame, state, unstarted }: Bra
     const { task: _, round, ...rest } = state as PromptState;
     const tasks = afresh(settled.filter(({ job }) => job.kind === "tool"));
     const isDecided = waits.some((wait) => wait.kind === "approval" && wait.decision);
-    return tasks.length || isDecided ? { state: { ...rest, round }, tasks, waits } : { state: rest };
+    const hasThrown = values
+      .entries<Entry>(rest.transcript)
+      .some((one) => one.kind === "result" && one.effect && one.error);
+    const { id, tool } = node.step;
+    const others = callersOf(tool, source.plan.program.roots).filter((caller) => caller !== id);
+    const threw = hasThrown ? { tool, callers: others } : undefined;
+    return tasks.length || isDecided ? { state: { ...rest, round }, tasks, waits, threw } : { state: rest, threw };
   }
   return settled.length || waits.length || children.length ? { state, tasks: afresh(settled), waits, children } : {};
 }

@@ -185,8 +185,8 @@ export type Input =
   | { type: "fault"; error: Failure }
   /** `attempt` is the one that the caller saw. `hash` stands for what it asks, and `key` for its Idempotency-Key. */
   | { type: "resume"; attempt: number; budget?: Allowance; resolution?: Resolution; hash: string; key?: string }
-  /** The fork `to` takes the run over, as it stood in `attempt`. */
-  | { type: "hand over"; to: string; attempt: number }
+  /** The fork `to` takes the run over as it stood in `attempt`, or with `rerun` does its work again from a step. */
+  | { type: "hand over"; to: string; attempt: number; rerun?: boolean }
   /** A callback sent by hand has arrived. If it was the next one owed, `passed` says how far that brings them. */
   | { type: "resent"; passed?: { sent: Cursor; done: number } }
   | { type: "report"; uid: string; report: Report }

@@ -25,6 +25,8 @@ export type KeptStep = Omit<Branch, "step" | "unstarted"> & {
   guessed?: boolean;
   /** The fields of the step that its state depends on. */
   basis?: Json;
+  /** The tool that may have acted before it failed a tool step, and the ids of the other steps that then named it. */
+  threw?: { tool: string; callers: string[] };
   tasks?: Task[];
   waits?: Wait[];
   children?: KeptChild[];

@@ -321,4 +321,6 @@ export type Run = {
   fork?: Fork;
   /** The run that has taken it over. */
   forkedTo?: string;
+  /** The forks from a step that may act in its place, now that it has failed or been cancelled. */
+  rerunBy?: string[];
 };

@@ -9,13 +9,17 @@ import { callbacksOwed } from "./callbacks.ts";
 import { isFailing, reopen, settleCall } from "./lifecycle.ts";
 
 type Resume = Extract<Input, { type: "resume" }>;
+type HandOver = Extract<Input, { type: "hand over" }>;
 
 const conflict = (code: string, message: string): StepwellError => new StepwellError("conflict", code, message);
 
-const takenOver = ({ forkedTo }: Run): StepwellError =>
-  new StepwellError("conflict", "RUN_FORKED", `The run was taken over by ${forkedTo}. Go on with that one.`, {
-    forkedTo,
-  });
+/** A run that went on beside its fork would do the same things again. */
+function replaced({ forkedTo, rerunBy }: Run): StepwellError | undefined {
+  const fork = forkedTo ?? rerunBy?.at(-1);
+  const how = forkedTo ? "taken over" : "run again from a step";
+  const message = `The run was ${how} by ${fork}. Go on with that one, or fork this one from a step.`;
+  return fork ? new StepwellError("conflict", "RUN_FORKED", message, { forkedTo, rerunBy }) : undefined;
+}
 
 /** The hash of the resume that went by this name, if there has been one. */
 function earlier({ run, values }: Change, name: string): unknown {
@@ -52,7 +56,7 @@ function refusalOf(change: Change, { resolution }: Resume): StepwellError | unde
   if (isFinal(run.status))
     return conflict("RUN_FINISHED", `The run is ${run.status}, which is final. Submit a new run.`);
   if (run.parent) return conflict("RUN_IS_CHILD", `This is a sub-run. Resume its root, ${run.parent.root.runId}.`);
-  if (run.forkedTo) return takenOver(run);
+  if (run.forkedTo || run.rerunBy) return replaced(run);
   const open = openDoubts(change);
   const named = namedCall(run.stop);
   const callId = resolution?.callId ?? named ?? "";
@@ -106,7 +110,7 @@ export function resume(change: Change, input: Resume): StepwellError | undefined
 /** Why no fork can take the run over as it stands. */
 export function handOverRefusal(change: Pick<Change, "run" | "values">): StepwellError | undefined {
   const { run } = change;
-  if (run.forkedTo) return takenOver(run);
+  if (run.forkedTo || run.rerunBy) return replaced(run);
   if (isFailing(run) || (run.status === "failed" && isBusy(run)))
     return conflict("RUN_STOPPING", "The run is failing, and its last tasks are still settling. Fork it in a moment.");
   if (run.status !== "failed") {
@@ -119,14 +123,24 @@ export function handOverRefusal(change: Pick<Change, "run" | "values">): Stepwel
   return new StepwellError("conflict", "OUTCOME_REQUIRED", message, { callId });
 }
 
-/** The commit is written with the fork's first, so of two forks, or a fork and a resume, only one goes on. */
-export function handOver(change: Change, { to, attempt }: { to: string; attempt: number }): StepwellError | undefined {
+const MAX_RERUNS = 100;
+
+function rerunRefusal(run: Run): StepwellError | undefined {
+  if (run.forkedTo) return replaced(run);
+  if ((run.rerunBy?.length ?? 0) < MAX_RERUNS) return undefined;
+  const message = `The run has been forked from a step ${MAX_RERUNS} times, which is the limit. Submit a new run.`;
+  return conflict("FORK_LIMIT_EXCEEDED", message);
+}
+
+/** The commit is written with the fork's first, so of two take-overs, or a fork and a resume, only one goes on. */
+export function handOver(change: Change, { to, attempt, rerun }: HandOver): StepwellError | undefined {
   const { run } = change;
-  const refusal = handOverRefusal(change);
+  const refusal = rerun ? rerunRefusal(run) : handOverRefusal(change);
   if (refusal) return refusal;
   if (run.cursor.attempt !== attempt)
     return conflict("RUN_CHANGED", "The run was resumed while it was being forked. Look at it, then fork it again.");
-  run.forkedTo = to;
+  if (rerun) run.rerunBy = [...(run.rerunBy ?? []), to];
+  else run.forkedTo = to;
   return undefined;
 }
 

@@ -85,6 +85,8 @@ const explain: z.core.$ZodErrorMap = (issue) => {
       given === undefined ? "This field is required" : `Unknown value ${JSON.stringify(given).slice(0, 80)}`;
     return `${problem}. ${suggest(typeof given === "string" ? given : "", issue.options.map(String))}`;
   }
+  if (issue.code === "too_small" && issue.minimum === 1 && (issue.origin === "string" || issue.origin === "array"))
+    return `This is empty. Give it ${issue.origin === "string" ? "some text" : "at least one item"}`;
   if (issue.code !== "invalid_type") return undefined;
   const { input, expected } = issue;
   if (input === undefined) return `This field is required. Add it (${expected})`;

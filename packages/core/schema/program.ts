@@ -69,6 +69,8 @@ export type Settings = {
   forbiddenTools?: string[];
   /** The run uses agents of the host's, whose text is not for its tenant to see. */
   confidential?: boolean;
+  /** In such a run, the ids of the manifests that are the tenant's own. */
+  sent?: string[];
   callback?: Callback;
   metadata?: JsonObject;
   /** What the request has changed in the manifest, so that a fork can change its own likewise. */
@@ -245,3 +247,10 @@ export function overwritten({ manifest: { variables = [] }, roots }: Program): s
 }
 
 export const topOf = (node: Node): Node => (node.parent ? topOf(node.parent) : node);
+
+/** Whether a step can do anything outside the run. */
+export function mayAct({ step, children }: Node): boolean {
+  if (step.type === "prompt") return Boolean(step.tools ?? step.agents ?? step.contract?.fallbackAgent);
+  if (step.type === "loop") return children.some(mayAct);
+  return !["code", "sleep", "wait", "approval"].includes(step.type);
+}

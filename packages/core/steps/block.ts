@@ -8,7 +8,7 @@ import { type At, done, failed, type Progress, type StepType } from "../record/s
 import { hasRoom } from "../record/tree-limits.ts";
 import { slotsNamed, Variables } from "../record/variables.ts";
 import type { Step } from "../schema/manifest.ts";
-import { type Node, nodeAt, overlaps } from "../schema/program.ts";
+import { mayAct, type Node, nodeAt, overlaps } from "../schema/program.ts";
 import { failure } from "../values/errors.ts";
 import { byteLength } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
@@ -97,10 +97,6 @@ function saveWrites({ change, node, owner, scopes: [scope = {}] }: At): void {
   if (node.step.type === "loop") saveCheckpoint(change, owner.frame, slotsNamed(change.values, scope, node.writes));
 }
 
-/** A resume may run such a step again for a smaller output. */
-const hasNoEffect = ({ step }: Node): boolean =>
-  step.type === "code" || (step.type === "prompt" && !step.tools && !step.agents && !step.contract?.fallbackAgent);
-
 function pollStep(at: At, branch: Branch): Progress {
   if (branch.oversized) return done(branch.oversized);
   const type = typeOf(at.node.step);
@@ -114,7 +110,9 @@ function pollBranch(at: At, branch: Branch): Stop | undefined {
   if (progress && "done" in progress) {
     const problem = node.parent ? undefined : outputProblem(change, progress.output);
     delete branch.state;
-    branch.oversized = problem && !hasNoEffect(node) ? progress.output : undefined;
+    // A resume may run these again, for a smaller output.
+    const isRepeatable = (node.step.type === "code" || node.step.type === "prompt") && !mayAct(node);
+    branch.oversized = problem && !isRepeatable ? progress.output : undefined;
     progress = problem ?? progress;
   }
   if (!progress) return undefined;

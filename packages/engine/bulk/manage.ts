@@ -26,7 +26,7 @@ const SEARCH_MS = 25_000;
 
 export type Bulk = { tenant: string; action: BulkAction; filter: RunFilter };
 
-/** A sub-run goes with its root, and a run that has been taken over needs no repair. */
+/** A sub-run goes with its root, and a run that a fork has replaced needs no repair. */
 export async function findTargets(engine: Engine, { tenant, action, filter }: Bulk): Promise<MatchedRun[]> {
   const { root: _, metadata, ...rest } = filter;
   if (!fieldsOf(metadata).length && Object.values(rest).every((value) => value === undefined)) {
@@ -37,8 +37,8 @@ export async function findTargets(engine: Engine, { tenant, action, filter }: Bu
   const end = engine.clock.now() + SEARCH_MS;
   for (let after: string | undefined; ; ) {
     const { runs, next } = await listRuns(engine, tenant, { ...filter, root: true, after, limit: 1000 });
-    for (const { runId, uid, cursor, status, forkedTo } of runs)
-      if (!forkedTo || action === "delete") targets.push([runId, uid, cursor.attempt, status]);
+    for (const { runId, uid, cursor, status, forkedTo, rerunBy } of runs)
+      if (!(forkedTo || rerunBy) || action === "delete") targets.push([runId, uid, cursor.attempt, status]);
     if (targets.length > MAX_RUNS || (next && engine.clock.now() > end)) {
       const cause =
         targets.length > MAX_RUNS ? `matches more than ${MAX_RUNS} runs` : "has too many runs to look through";
@@ -68,6 +68,7 @@ export async function startBulk(
       action,
       keyId,
       origin,
+      namesState: bulk.filter.status !== undefined || bulk.filter.stopReason !== undefined,
       status,
       matched,
       done: 0,

@@ -35,6 +35,8 @@ export type Job = BulkView & {
   tenant: string;
   keyId: string;
   origin?: string;
+  /** Its filter has a status or a stop reason, so a run that waits is in it on purpose. */
+  namesState: boolean;
   /** Of two workers that do the same batch, the one that finds this changed gives up. */
   batches: number;
   /** The runs that it has set going and that may still be at work, each with the time from which it no longer counts. */

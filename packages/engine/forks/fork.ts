@@ -3,10 +3,10 @@ import { depthOf, submittedAt } from "../../core/record/children.ts";
 import type { Inheritance } from "../../core/record/kept.ts";
 import { isActive, type Run } from "../../core/record/run.ts";
 import { reduce } from "../../core/reducer/reduce.ts";
-import { compile } from "../../core/schema/program.ts";
+import { compile, mayAct } from "../../core/schema/program.ts";
 import { type ForkRequest, listOf } from "../../core/schema/request.ts";
 import { failureOf, StepwellError } from "../../core/values/errors.ts";
-import { canonical } from "../../core/values/json.ts";
+import { canonical, own } from "../../core/values/json.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest } from "../host/ids.ts";
 import type { Write } from "../host/ports.ts";
@@ -18,6 +18,7 @@ import { patiently } from "../store/patience.ts";
 import { type Accepted, acceptSubmission, firstRunOf, reviveEarlier } from "../submit/submit.ts";
 import { copyLogs } from "./copy.ts";
 import { inheritancesIn, inheritBefore, type Original, readOriginal, takeOver } from "./inherit.ts";
+import { lastOfLine } from "./line.ts";
 import { budgetFor, submissionFor } from "./request.ts";
 
 export interface Forking {
@@ -28,7 +29,14 @@ export interface Forking {
 }
 
 /** A fork that has passed every check, and of which nothing is stored yet. */
-export type PlannedFork = Accepted & { original: Original; inherits: Inheritance };
+export type PlannedFork = Accepted & {
+  original: Original;
+  inherits: Inheritance;
+  /** The original, or the run that has taken it over. */
+  last: Run;
+  /** Whether that must not go on once the fork exists. */
+  replaces: boolean;
+};
 
 function requireForkable(run: Run, { from }: ForkRequest): void {
   const refuse = (code: string, message: string): never => {
@@ -58,19 +66,23 @@ export async function planFork(engine: Engine, run: Run, { request: asked, origi
   const replaced = new Set(listOf(asked.variables).map(({ key }) => key.toLowerCase()));
   const kept = fitKept({ agents: settings.agents, replaced }, inherits.kept, program.roots);
   const isSameSummary = settings.compaction?.dropped === old.compaction?.dropped;
+  const last = whole ? run : await lastOfLine(engine, run);
+  const isUnfinished = !last.forkedTo && (last.status === "failed" || last.status === "cancelled");
   return {
     original,
+    last,
+    replaces: !!whole || (isUnfinished && program.roots.some((node) => !own(kept, node.step.id) && mayAct(node))),
     inherits: { ...inherits, kept, summary: isSameSummary ? inherits.summary : undefined },
     start: { ...start, budget: budgetFor(run, asked), lineage: { submittedAt: submittedAt(run), depth: depthOf(run) } },
     settings: { ...settings, confidential: settings.confidential ?? old.confidential },
   };
 }
 
-/** The original's side of a take-over. */
-async function handOverWrite(engine: Engine, run: Run, { original, start }: PlannedFork): Promise<Write> {
-  const input = { type: "hand over", to: start.runId, attempt: original.run.cursor.attempt } as const;
+/** The side of the run that the fork replaces. */
+async function handOverWrite(engine: Engine, run: Run, { last, start }: PlannedFork, rerun: boolean): Promise<Write> {
+  const input = { type: "hand over", to: start.runId, attempt: last.cursor.attempt, rerun } as const;
   for (const log = new LogReader(engine, run); ; ) {
-    const reduction = reduce(run, input, { plan: original.plan, stored: log, now: engine.clock.now() });
+    const reduction = reduce(run, input, { plan: await log.plan(), stored: log, now: engine.clock.now() });
     if (reduction.type === "changed") return recordWrite(reduction.run);
     if (reduction.type !== "needs") throw reduction.type === "rejected" ? reduction.error : runNotFound(run.runId);
     await log.load(reduction.values);
@@ -86,14 +98,18 @@ async function stillThere({ table }: Engine, run: Run): Promise<Run> {
 
 async function createFork(engine: Engine, run: Run, forking: Forking, keys: string[]): ReturnType<typeof createRun> {
   const planned = await planFork(engine, run, forking);
-  const { start, settings, inherits } = planned;
+  const { start, settings, inherits, last } = planned;
   const all = inheritancesIn(inherits);
   const copied = await patiently(engine, () => copyLogs(engine, all));
   if (all.length > 1) inherits.fork.copies = all.slice(1).map(({ uid }) => uid);
   const requestHash = digest(canonical(forking.request));
   return untilWritten(engine, async () => {
     const current = await patiently(engine, () => stillThere(engine, run));
-    const handOver = forking.request.from === undefined ? [await handOverWrite(engine, current, planned)] : [];
+    const replaced = last === run ? current : await patiently(engine, () => stillThere(engine, last));
+    const rerun = forking.request.from !== undefined;
+    const handOver = planned.replaces
+      ? [await patiently(engine, () => handOverWrite(engine, replaced, planned, rerun))]
+      : [];
     // The original's callbacks and other chores change its version too.
     return createRun(engine, { ...start, requestHash, inherits }, settings, keys, [copied, ...handOver]).catch(
       (error: unknown) => (failureOf(error).code === "STORE_SUPERSEDED" ? CONFLICT : Promise.reject(error)),

@@ -1,5 +1,6 @@
 import * as z from "zod";
-import type { Run } from "../../core/record/run.ts";
+import type { Inheritance } from "../../core/record/kept.ts";
+import { isFinal, type Run } from "../../core/record/run.ts";
 import { effectOf } from "../../core/record/webhook.ts";
 import { json } from "../../core/schema/fields.ts";
 import type { WebhookStep } from "../../core/schema/manifest.ts";
@@ -14,7 +15,9 @@ import type { Tool } from "../host/tool.ts";
 import { loadRun } from "../runs/records.ts";
 import { LogReader } from "../store/log.ts";
 import { connectionOf, toolsNamed } from "../tools/catalog.ts";
-import { planFork } from "./fork.ts";
+import { type PlannedFork, planFork } from "./fork.ts";
+import { type Original, readOriginal } from "./inherit.ts";
+import { lastOfLine } from "./line.ts";
 
 const MAX_CALLS = 100;
 const SHOWN_INPUT_BYTES = 2000;
@@ -25,13 +28,17 @@ const repeatedCall = z.object({
   toolName: maybe,
   method: maybe.describe("For a webhook step"),
   input: json.optional().describe("A tool's arguments, unless they are large"),
-  unknown: z.boolean().optional().describe("This stands for a sub-run that has been deleted, with whatever it called"),
+  unknown: z
+    .boolean()
+    .optional()
+    .describe("This stands for a sub-run or a fork that has been deleted, with whatever it called"),
 });
 
 export const forkPreview = z.object({
   kept: z.array(z.string()).describe("The steps that will not run again"),
   repeats: z.array(repeatedCall).describe(`The first ${MAX_CALLS} irreversible calls of the steps that will`),
   repeatCount: z.int(),
+  goesOn: maybe.describe("The run, or its take-over, if that has not ended and so goes on beside the fork"),
   agentChanged: z.boolean().describe("Whether its manifests differ from the run's"),
 });
 
@@ -109,20 +116,41 @@ async function gatherCalls(
   }
 }
 
+/** The frames in which a run did what the fork does not keep. A step that was cancelled midway is in no record. */
+const framesNotKept = ({ kept, history }: Original, inherits: Inheritance): number[] => [
+  ...Object.entries(kept).flatMap(([id, { frame }]) => (own(inherits.kept, id) ? [] : frame)),
+  ...history.cutOff,
+];
+
+/** What the steps that run again have done, in the original and in every fork that has gone on in its place. */
+async function gatherRepeats(engine: Engine, { original, inherits }: PlannedFork, into: ForkPreview): Promise<void> {
+  // A take-over has the log and the frames of the run before it. A fork from a step numbers its own frames after `since`.
+  const gatherLine = async (first: Original, since: number): Promise<void> => {
+    const last = await lastOfLine(engine, first.run);
+    const line = last === first.run ? [first] : [first, await readOriginal(engine, last)];
+    const frames = new Set(line.flatMap((one) => framesNotKept(one, inherits)).filter((frame) => frame > since));
+    await gatherCalls(engine, last, (frame) => frames.has(frame), into);
+    for (const runId of last.forkedTo ? [last.forkedTo] : (last.rerunBy ?? [])) {
+      const fork = await loadRun(engine.table, { tenant: last.tenant, runId });
+      if (fork && !fork.deleted) await gatherLine(await readOriginal(engine, fork), first.run.serial);
+      else if (++into.repeatCount <= MAX_CALLS) into.repeats.push({ runId, stepPath: "", unknown: true });
+    }
+  };
+  await gatherLine(original, 0);
+}
+
 /** Makes every check of a fork, and says what it would keep and what it would do a second time. */
 export async function previewFork(engine: Engine, run: Run, request: ForkRequest): Promise<ForkPreview> {
-  const { original, inherits, settings } = await planFork(engine, run, { request });
+  const planned = await planFork(engine, run, { request });
+  const { original, inherits, settings, last } = planned;
   const manifests = ({ manifest, agents }: Settings): string => canonical([manifest, agents ?? {}]);
   const preview: ForkPreview = {
     kept: Object.entries(inherits.kept).flatMap(([name, { done }]) => (done ? name : [])),
     repeats: [],
     repeatCount: 0,
+    goesOn: isFinal(last.status) || last.status === "failed" ? undefined : last.runId,
     agentChanged: manifests(settings) !== manifests(original.plan.settings),
   };
-  const dropped = Object.entries(original.kept).filter(([id]) => !own(inherits.kept, id));
-  const frames = new Set(dropped.map(([, { frame }]) => frame));
-  // A step that was cancelled midway is in no record, and its calls count all the same.
-  const counts = (frame: number): boolean => frames.has(frame) || original.history.cutOff.has(frame);
-  if (request.from !== undefined) await gatherCalls(engine, run, counts, preview);
+  if (request.from !== undefined) await gatherRepeats(engine, planned, preview);
   return preview;
 }

@@ -22,9 +22,10 @@ function agentsFor(
   { run, plan }: Original,
   asked: ForkRequest,
 ): Pick<RunRequest, "manifest" | "agent" | "agents"> {
-  const { manifest, agents = {}, confidential } = plan.settings;
+  const { manifest, agents = {}, confidential, sent: theirs = [] } = plan.settings;
   const isDeployed = (ref: string): boolean =>
-    (run.tenant === DEFAULT_TENANT || !!confidential) && findAgent(host, {}, ref) !== undefined;
+    (run.tenant === DEFAULT_TENANT || (!!confidential && !theirs.includes(ref))) &&
+    findAgent(host, {}, ref) !== undefined;
   const sent = { ...Object.fromEntries(Object.entries(agents).filter(([ref]) => !isDeployed(ref))), ...asked.agents };
   const named = asked.manifest || asked.agent;
   const given = run.agent !== undefined && isDeployed(run.agent) ? { agent: { ref: run.agent } } : { manifest };

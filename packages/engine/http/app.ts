@@ -2,7 +2,7 @@ import { type Context, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { parseDocument } from "../../core/schema/parse.ts";
-import { type ErrorKind, messageOf, StepwellError } from "../../core/values/errors.ts";
+import { type ErrorKind, invalid, messageOf, StepwellError } from "../../core/values/errors.ts";
 import { LIMITS } from "../../core/values/limits.ts";
 import { parseJson } from "../../core/values/whole.ts";
 import type { Engine } from "../host/engine.ts";
@@ -118,6 +118,8 @@ async function serve(engine: Engine, options: AppOptions, route: Route, context:
     );
   };
   const { token: _, ...given } = req.query();
+  const [twice] = Object.entries(req.queries()).find(([, values]) => route.query && new Set(values).size > 1) ?? [];
+  if (twice) throw invalid("REQUEST_INVALID", [{ path: [twice], message: "This is given twice. Give it one value" }]);
   const query = route.query && parseDocument(route.query, route.nest?.(given) ?? given, "REQUEST_INVALID");
   const body = await readBody(context, route);
   const result = await route.handle({

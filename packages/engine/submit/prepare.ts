@@ -19,6 +19,8 @@ import { needsOf } from "./needs.ts";
 export interface Prepared {
   settings: Settings;
   usesDeployed: boolean;
+  /** The ids of the manifests that came with the request. */
+  sent: string[];
   variables: Overrides;
   budget?: Allowance;
   /** Those whose models it may call. */
@@ -158,6 +160,7 @@ export async function prepare(
     settings,
     providers,
     usesDeployed: queue.some(([, , sent]) => !sent),
+    sent: queue.flatMap(([{ id }, [, ref = id], sent]) => (sent && ref !== undefined ? String(ref) : [])),
     variables: bound.variables,
     budget: allowanceOf(budget),
   };

@@ -59,7 +59,7 @@ export async function acceptSubmission(engine: Engine, submission: Submission): 
   const [ownKeys, { concurrentRuns, monthlyModelCostUsd } = {}] = [ownKeysOf(host, terms), terms.limits];
   const modelMultiplier = host.config.pricing?.modelMultiplier || undefined;
   const isMetered = monthlyModelCostUsd !== undefined || (modelMultiplier && tenant !== DEFAULT_TENANT);
-  const { settings, usesDeployed, variables, budget, providers } = await prepare(
+  const { settings, usesDeployed, sent, variables, budget, providers } = await prepare(
     hostFor(engine, tenant, terms),
     request,
     {
@@ -87,6 +87,7 @@ export async function acceptSubmission(engine: Engine, submission: Submission): 
   const start = { tenant, runId, requestHash, variables, budget, ...price };
   const session = turn?.settings as JsonObject | undefined;
   const all: Settings = { ...settings, origin, traceparent, confidential, session, queue, flow, live: turn?.live };
+  if (confidential && sent.length) all.sent = sent;
   if (Object.values(pinned).some(Boolean)) all.terms = pinned;
   return { start: { ...start, hooks: turn?.hooks }, settings: all };
 }

@@ -50,7 +50,9 @@ export async function authenticateToken(
   if (keyId !== "admin" && !(await isLive(table, tenant, keyId)))
     throw tokenInvalid("was made with a key that has been revoked");
   if (needed && allow.includes(needed) && runId === token.runId) return { tenant, keyId, scope: "read", token };
-  const message = `This token allows only ${allow.join(" and ")}, and only for the run ${token.runId}. Use a key, or another token.`;
+  const message = needed
+    ? `This token allows only ${allow.join(" and ")}, and only for the run ${token.runId}. Use a key, or another token.`
+    : "No token is good for this request. Use a key.";
   throw new StepwellError("forbidden", "TOKEN_FORBIDDEN", message);
 }
 

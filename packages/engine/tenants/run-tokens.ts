@@ -34,6 +34,7 @@ export const tokenInvalid = (why: string): StepwellError =>
   new StepwellError("unauthorized", "TOKEN_INVALID", `The token ${why}. Get a new one from POST /v1/runs/:id/tokens.`);
 
 export function readToken(masterKey: string, text: string): RunToken {
+  if (!isRunToken(text)) throw tokenInvalid(`does not begin with ${PREFIX}, and a key is never taken from a URL`);
   const claims = text.slice(PREFIX.length).split(".")[0] ?? "";
   const expected = `${PREFIX}${claims}.${signatureOf(masterKey, claims)}`;
   if (!timingSafeEqual(Buffer.from(hashKey(text)), Buffer.from(hashKey(expected))))

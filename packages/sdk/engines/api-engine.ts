@@ -177,6 +177,7 @@ export class ApiEngine implements ExecutionEngine {
       waits: view.waits,
       forkedFrom: view.forkedFrom,
       forkedTo: view.forkedTo,
+      rerunBy: view.rerunBy,
       callsInDoubt,
       callbacksOwed,
     };

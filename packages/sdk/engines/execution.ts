@@ -66,6 +66,8 @@ export interface ExecutionStatus {
   forkedFrom?: string;
   /** The fork that has taken the run over. */
   forkedTo?: string;
+  /** The forks from a step that have gone on in its place. */
+  rerunBy?: string[];
 }
 
 export interface ApprovalDecision {

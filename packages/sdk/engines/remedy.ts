@@ -13,9 +13,9 @@ const NOT_THE_AGENT =
   /^(SECRET_MISSING|APPROVAL_\w+|ATTEMPTS_EXHAUSTED|MONTHLY_LIMIT_REACHED|STORED_VALUE_MISSING|SANDBOX_UNAVAILABLE|OUTCOME_UNKNOWN)$/;
 
 /** What can take a failed run further, the likeliest first. */
-export function remediesFor({ status, error, forkedTo, parentRunId, isTurn }: RunView): ("resume" | "fork")[] {
+export function remediesFor({ status, error, forkedTo, rerunBy, parentRunId, isTurn }: RunView): ("resume" | "fork")[] {
   const code = error?.code ?? "";
-  if (status !== "failed" || forkedTo || parentRunId) return [];
+  if (status !== "failed" || forkedTo || rerunBy || parentRunId) return [];
   if (isTurn || NOT_THE_AGENT.test(code)) return ["resume"];
   if (SAME_AGAIN.test(code)) return ["fork"];
   const isRefused = code === "WEBHOOK_FAILED" && [400, 404, 405, 415, 422].includes(Number(error?.details?.status));

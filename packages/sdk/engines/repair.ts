@@ -123,6 +123,9 @@ export class BulkActions {
     { dryRun, idempotencyKey }: { dryRun?: boolean; idempotencyKey?: string },
   ): Promise<T> {
     metadataFields(filter);
+    const [unset] = Object.entries(filter ?? {}).find(([, value]) => value === undefined) ?? [];
+    const message = "This is undefined, so the action would apply to more runs. Give it a value, or remove it";
+    if (unset) throw invalid("REQUEST_INVALID", [{ path: ["filter", unset], message }]);
     const headers = { "idempotency-key": idempotencyKey };
     return this.#api.request("POST", "/v1/bulk", { body: { action, filter: filterOf(filter), dryRun }, headers });
   }

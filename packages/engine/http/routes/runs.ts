@@ -7,6 +7,7 @@ import { invalid, StepwellError } from "../../../core/values/errors.ts";
 import { isObject } from "../../../core/values/json.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
 import { admit } from "../../admission/rate-limit.ts";
+import { cancelTakeOver } from "../../forks/line.ts";
 import { send } from "../../runs/apply.ts";
 import { approvalValue, decideApproval } from "../../runs/decide.ts";
 import { deleteRun } from "../../runs/delete.ts";
@@ -196,10 +197,11 @@ export const runRoutes: Route[] = [
     method: "POST",
     path: "/v1/runs/:id/cancel",
     token: "cancel",
-    summary: "Cancel a run and its sub-runs. A finished run stays as it is",
+    summary: "Cancel a run and its sub-runs, or the fork that has taken it over. A finished run stays as it is",
     result: runView,
     async handle(call) {
       const run = await send(call.engine, keyOf(call), { type: "cancel" });
+      if (run?.forkedTo) await cancelTakeOver(call.engine, run);
       const isStopping = run?.stop && run.children.length > 0;
       return show(call, isStopping ? await waitForStop(call, run, SUB_RUNS_STOP_SECONDS, isBusy) : run);
     },

@@ -78,6 +78,7 @@ export const runView = z.object({
   parentRunId: maybe,
   forkedFrom: maybe,
   forkedTo: maybe.describe("The fork that has taken this run over"),
+  rerunBy: z.array(z.string()).optional().describe("The forks from a step that have gone on in its place"),
   isTurn: z.boolean().optional().describe("It is a turn in a session"),
   status,
   stopReason: stopReason.optional(),

@@ -88,7 +88,7 @@ export async function showRun(engine: Engine, run: Run, { origin, maxBytes }: Sh
   }));
   return {
     ...{ runId, agent, parentRunId: run.parent?.runId, status, stopReason, error },
-    ...{ forkedFrom: run.fork?.from, forkedTo: run.forkedTo, isTurn: run.turn && true },
+    ...{ forkedFrom: run.fork?.from, forkedTo: run.forkedTo, rerunBy: run.rerunBy, isTurn: run.turn && true },
     ...loaded,
     outputUrl: output && !shown ? `${url}/output` : undefined,
     waits: await showWaits(engine, run, log),
