@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { gate, manifestOf, say } from "../support/manifests.ts";
+import { call, gate, manifestOf, say } from "../support/manifests.ts";
 import { atOnce, until } from "../support/waiting.ts";
 import { suite } from "./suite.ts";
 
@@ -88,12 +88,13 @@ export const bulk = suite("a bulk action", (t) => {
     expect((await t.api.get("/v1/runs")).runs).toMatchObject([{ runId: other.runId }]);
   });
 
-  it("deletes a run that waits only when the filter names its state", async () => {
-    await t.api.run({ manifest: manifestOf([gate("ask")]) });
-    expect(await applied("delete", { from: "2001-01-01" })).toMatchObject({
-      failures: [{ error: { code: "RUN_NOT_FINISHED" } }],
-    });
-    expect(await applied("delete", { status: "suspended" })).toMatchObject({ done: 1 });
+  it("deletes a run with a call in doubt only when the filter asks for those", async () => {
+    t.web.rule = () => ({ status: 500 });
+    await t.api.resume((await t.api.run({ manifest: manifestOf([call("mail", { to: "A" })]) })).runId);
+    expect((await applied("delete", { status: "failed" })).failures).toMatchObject([
+      { error: { code: "OUTCOME_REQUIRED" } },
+    ]);
+    expect(await applied("delete", { stopReason: "outcome_unknown" })).toMatchObject({ done: 1 });
   });
 
   it("starts once for an Idempotency-Key, and is not found by another tenant", async () => {

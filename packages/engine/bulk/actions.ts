@@ -52,9 +52,10 @@ export const ACTIONS: Record<BulkAction, Action> = {
         "RUN_CHANGED",
         `The run has gone on since it matched, and is ${run.status}. It was not deleted.`,
       );
-    if (run?.status === "suspended" && !job.namesState) {
-      const message = `The run has not ended (${run.stopReason}). To delete such runs, name their status in the filter.`;
-      throw new StepwellError("conflict", "RUN_NOT_FINISHED", message);
+    if (run?.stopReason === "outcome_unknown" && job.stopReason !== run.stopReason) {
+      const message =
+        "The run has a call in doubt. Settle that, or filter by the stopReason outcome_unknown to delete such runs.";
+      throw new StepwellError("conflict", "OUTCOME_REQUIRED", message);
     }
     if (run) await deleteRun(engine, run);
     return undefined;

@@ -68,7 +68,7 @@ export async function startBulk(
       action,
       keyId,
       origin,
-      namesState: bulk.filter.status !== undefined || bulk.filter.stopReason !== undefined,
+      stopReason: bulk.filter.stopReason,
       status,
       matched,
       done: 0,

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Status } from "../../core/record/run.ts";
+import type { Status, StopReason } from "../../core/record/run.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import { DAY_MS } from "../../core/values/time.ts";
 import { pad } from "../host/ids.ts";
@@ -35,8 +35,8 @@ export type Job = BulkView & {
   tenant: string;
   keyId: string;
   origin?: string;
-  /** Its filter has a status or a stop reason, so a run that waits is in it on purpose. */
-  namesState: boolean;
+  /** Its filter's. */
+  stopReason?: StopReason;
   /** Of two workers that do the same batch, the one that finds this changed gives up. */
   batches: number;
   /** The runs that it has set going and that may still be at work, each with the time from which it no longer counts. */
