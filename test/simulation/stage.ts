@@ -91,7 +91,7 @@ export class Stage extends World {
   }
 
   record(runId: string): Run {
-    return this.store.runs.get(runId) as Run;
+    return this.store.run(runId) as Run;
   }
 
   /** The run, once it has stopped and all else has come to rest. */

@@ -2,6 +2,8 @@ import type { Run } from "../../packages/core/record/run.ts";
 import type { Blobs, Item, Table } from "../../packages/engine/host/ports.ts";
 import { memoryBlobs, memoryTable } from "../../packages/local/memory.ts";
 
+const runIdOf = (pk: string) => pk.split("#")[2] ?? "";
+
 /** The in-memory store, with a view of all that it holds and a count of what it was asked to do. */
 export class Store {
   readonly table: Table;
@@ -9,7 +11,8 @@ export class Store {
   /** By partition and sort key. */
   readonly items = new Map<string, Item>();
   readonly blobKeys = new Set<string>();
-  readonly #records = new Map<string, Item>();
+  /** By run id. Each is parsed when it is first asked for. */
+  readonly #records = new Map<string, { data: string; run?: Run }>();
   #runs: Map<string, Run> | undefined;
   /** Each is told of every item that is written, and of the one that it replaces. */
   readonly observers: ((item: Item, replaced?: Item) => void)[] = [];
@@ -64,10 +67,14 @@ export class Store {
 
   /** By run id. */
   get runs(): Map<string, Run> {
-    this.#runs ??= new Map(
-      [...this.#records.values()].map(({ pk, data }) => [pk.split("#")[2] ?? "", JSON.parse(data)]),
-    );
+    this.#runs ??= new Map([...this.#records.keys()].map((runId) => [runId, this.run(runId)!]));
     return this.#runs;
+  }
+
+  run(runId: string): Run | undefined {
+    const record = this.#records.get(runId);
+    if (record) record.run ??= JSON.parse(record.data);
+    return record?.run;
   }
 
   /** The items whose partition starts with `kind` and a hash sign. */
@@ -81,7 +88,7 @@ export class Store {
     this.items.set(`${pk} ${sk}`, item);
     this.meter.bytesWritten += data.length;
     if (sk === "run") {
-      this.#records.set(pk, item);
+      this.#records.set(runIdOf(pk), { data });
       this.#runs = undefined;
       this.meter.largestRecord = Math.max(this.meter.largestRecord, data.length);
     }
@@ -90,6 +97,6 @@ export class Store {
 
   #forget(pk: string, sk: string): void {
     this.items.delete(`${pk} ${sk}`);
-    if (this.#records.delete(pk)) this.#runs = undefined;
+    if (sk === "run" && this.#records.delete(runIdOf(pk))) this.#runs = undefined;
   }
 }

@@ -111,8 +111,9 @@ const fromSources: Plugin = {
     build.onResolve({ filter: /^stepwell$/ }, () => source(SOURCES, "sdk/index.ts"));
     build.onResolve({ filter: /^stepwell\/testing$/ }, () => source(SOURCES, "sdk/testing.ts"));
     build.onResolve({ filter: /^\..*\.ts$/ }, ({ path: file, resolveDir }) => {
-      if (!resolveDir.startsWith(SOURCES + path.sep)) return undefined;
+      // Whoever imports a file first decides this for all, so it must not depend on the importer, or builds would differ.
       const found = source(resolveDir, file);
+      if (!found.path.startsWith(SOURCES + path.sep)) return undefined;
       return found.path.startsWith(path.join(SOURCES, "local")) ? { ...found, namespace: "local" } : found;
     });
     // The embedded engine needs a disk and a native library. As CommonJS, its stand-in answers to any imported name.

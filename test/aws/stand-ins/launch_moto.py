@@ -3,12 +3,16 @@
 import collections
 import copy
 import functools
+import gc
+import inspect
 import logging
 import os
 import sys
 import threading
 
 from moto.core.config import default_user_config
+from moto.dynamodb.models import DynamoDBBackend
+from moto.dynamodb.models.dynamo_type import DynamoType
 from moto.dynamodb.models.table import Table
 from moto.dynamodb.responses import DynamoHandler
 from moto.iam.access_control import PermissionResult
@@ -16,6 +20,7 @@ from moto.s3.models import FakeBucket
 from moto.server import main
 from moto.stepfunctions.models import StateMachine
 from moto.stepfunctions.parser.asl.component.state.exec.state_task import lambda_eval_utils
+from moto.stepfunctions.parser.asl.utils import json_path
 
 default_user_config["stepfunctions"]["execute_state_machine"] = True
 
@@ -47,17 +52,59 @@ def call_alone(self):
 DynamoHandler.call_action = call_alone
 
 
-# A transaction backs up the whole table first. Puts and deletes never change an item in place, so items can be shared.
+# A transaction backs up the whole table first. Only the partitions that it names can change, and never an item in place.
+transact = DynamoDBBackend.transact_write_items
+changing = []
+
+
+def transact_on_partitions(self, writes):
+    operations = [operation for write in writes for operation in write.values()]
+    changing[:] = [operation.get("Item") or operation.get("Key") or {} for operation in operations]
+    return transact(self, writes)
+
+
 def back_up(self, memo):
     backup = copy.copy(self)
-    backup.items = collections.defaultdict(dict, {key: dict(items) for key, items in self.items.items()})
+    backup.items = self.items.copy()
+    for key in [DynamoType(item[self.hash_key_attr]) for item in changing if self.hash_key_attr in item]:
+        backup.items[key] = dict(self.items.get(key, {}))
     return backup
 
 
+DynamoDBBackend.transact_write_items = transact_on_partitions
 Table.__deepcopy__ = back_up
 
-# A query sorts the whole table before it filters, and then sorts what it found.
-Table.all_items = lambda self: [item for items in self.items.values() for item in items.values()]
+# A query goes through the whole table. It is given only the items that have had its partition key, and still tests each.
+put_item, query = Table.put_item, Table.query
+indexed = collections.defaultdict(set)
+
+
+def put_and_index(self, *args, **more):
+    item = put_item(self, *args, **more)
+    for index in self.global_indexes:
+        if key := item.attrs.get(index.schema[0]["AttributeName"]):
+            indexed[self.name, index.name, key].add((item.hash_key, item.range_key))
+    return item
+
+
+def query_partition(self, key, *args, **more):
+    index = inspect.signature(query).bind(self, key, *args, **more).arguments.get("index_name")
+    if index:
+        found = [self.items.get(partition, {}).get(sort) for partition, sort in indexed[self.name, index, key]]
+    else:
+        found = list(self.items.get(key, {}).values())
+    view = copy.copy(self)
+    view.all_items = lambda: found
+    return query(view, key, *args, **more)
+
+
+Table.put_item, Table.query = put_and_index, query_partition
+
+# Each JSONPath of each state builds a new parser.
+json_path.parse = functools.cache(json_path.parse)
+
+# Executions are kept for good, and the collector would go through them all again and again.
+gc.set_threshold(50_000, 20, 100)
 
 # SST's own buckets deny plain HTTP, which moto takes to deny every request.
 FakeBucket.get_permission = lambda *_: PermissionResult.NEUTRAL
