@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { SSMClient } from "@aws-sdk/client-ssm";
+import type { Bundles } from "../../../packages/aws/deployment.ts";
 import { bundleFunctions } from "../../../packages/cli/aws/bundle.ts";
 import { planSecrets, storeSecrets } from "../../../packages/cli/aws/store-secrets.ts";
 import type { Project } from "../../../packages/local/project/load.ts";
@@ -90,9 +91,13 @@ export async function startCloud(
     if (reply.headers?.["x-amz-function-error"]) throw new Error(`The sweeper failed: ${reply.body}`);
   }
 
+  const built = new Map<string, Bundles>();
+
   /** Replaces the code of the functions that serve runs, as a deploy that changes no resource does. */
   async function redeploy(project: Project) {
-    const bundles = await bundleFunctions(project, join(tasks, randomUUID()));
+    const key = JSON.stringify([project.modulePath, project.host.config, project.host.agents]);
+    const bundles = built.get(key) ?? (await bundleFunctions(project, join(tasks, randomUUID())));
+    built.set(key, bundles);
     for (const name of ["api", "step", "sweeper"] as const) functions[name]!.update(bundles[name]);
   }
 
