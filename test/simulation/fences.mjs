@@ -92,7 +92,8 @@ export const FENCES = {
       "return { put: recordWrite(reduction.run).put, ifVersion: undefined };",
     ],
   ],
-  "taken-over": [["core/reducer/requests.ts", "if (run.forkedTo) return takenOver(run);", ""]],
+  "taken-over": [["core/reducer/requests.ts", "if (run.forkedTo || run.rerunBy) return replaced(run);", ""]],
+  "run-again": [["core/reducer/requests.ts", "if (run.forkedTo || run.rerunBy) return", "if (run.forkedTo) return"]],
   "fork-in-doubt": [["core/reducer/requests.ts", "if (!callId) return undefined;", "return undefined;"]],
   "inherited-key": [["core/record/tasks.ts", "identityOf(run);", "run;"]],
   "inherited-child": [["engine/forks/inherit.ts", "if (run) child.inherits", "if (false) child.inherits"]],
@@ -109,5 +110,6 @@ export const SEEDS_OF = Object.fromEntries([
   ...every(10, 7, "one-place", "waiter-count", "queue-wake-up", "queue-reminder", "call-place", "held-call"),
   ...every(10, 7, "tenant-place", "ancestors-place", "rate-version", "debounce-version"),
   ...every(10, 6, "hand-over", "taken-over", "fork-in-doubt", "inherited-key", "inherited-child", "abandoned-copies"),
+  ...every(10, 6, "run-again"),
   ...every(20, 8, "fired-once", "schedule-stays-due", "schedule-place"),
 ]);

@@ -8,6 +8,7 @@ import type { Job } from "../../packages/engine/bulk/store.ts";
 import "../../packages/engine/bulk/work.ts";
 import { forkRun } from "../../packages/engine/forks/fork.ts";
 import { deleteRun } from "../../packages/engine/runs/delete.ts";
+import { resumeRun } from "../../packages/engine/runs/resume.ts";
 import { LogReader } from "../../packages/engine/store/log.ts";
 import * as checks from "./checks.ts";
 import { FAULTS, type Fault, randomFaults } from "./faults.ts";
@@ -145,6 +146,12 @@ export async function simulateForks(
     injectFaults();
     void Promise.resolve(funded()).then(() => fork(run, { ...fixed, from }));
     await check(false);
+    const replaced = world.store.run(run.runId);
+    if (replaced?.rerunBy && replaced.status === "failed") {
+      void operator.request((engine) => resumeRun(engine, replaced, {}, { keyId: "operator" }), ...LOST_RACE);
+      await trial.settle();
+      assert.deepEqual(world.store.run(run.runId)?.cursor, replaced.cursor, "forks: a run went on beside its fork");
+    }
   }
   const tasks = [...world.store.runs.values()].reduce((sum, { settled }) => sum + settled, 0);
 
