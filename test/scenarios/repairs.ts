@@ -59,7 +59,7 @@ test("a fork that dies while it copies leaves the original as it was, and nothin
   const before = [...stage.store.items.keys()];
   stage.inject("crashAfter", ({ writes = [] }) => JSON.stringify(writes).includes("~0/"));
   void stage.fetch("POST", "/v1/runs/r0/fork", {});
-  await stage.pass(2 * HOUR);
+  await stage.pass(DAY + 2 * HOUR);
   expect([...stage.store.items.keys()]).toEqual(before);
   expect((await stage.call("POST", "/v1/runs/r0/fork", {})).status).toBe(202);
 });

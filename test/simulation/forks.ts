@@ -1,4 +1,5 @@
 import assert from "node:assert";
+import { endsStep } from "../../packages/core/record/events.ts";
 import type { Run } from "../../packages/core/record/run.ts";
 import type { Manifest, Step } from "../../packages/core/schema/manifest.ts";
 import type { ForkRequest, RunRequest } from "../../packages/core/schema/request.ts";
@@ -10,6 +11,7 @@ import { forkRun } from "../../packages/engine/forks/fork.ts";
 import { deleteRun } from "../../packages/engine/runs/delete.ts";
 import { resumeRun } from "../../packages/engine/runs/resume.ts";
 import { LogReader } from "../../packages/engine/store/log.ts";
+import { submitOnce } from "../../packages/engine/submit/submit.ts";
 import * as checks from "./checks.ts";
 import { FAULTS, type Fault, randomFaults } from "./faults.ts";
 import { type History, readHistories } from "./history.ts";
@@ -79,30 +81,33 @@ export async function simulateForks(
 
   const gone: History[] = [];
   let forks = 0;
+
   async function fork(run: Run, asked: ForkRequest): Promise<void> {
     const key = `${++forks}`;
     const made = await operator.request(
       (engine) => forkRun(engine, run, { request: asked, key }),
       ...LOST_RACE,
       "CREDIT_EXHAUSTED",
+      "RUN_DELETED",
     );
     if (!made || random.chance(0.5)) return;
-    const tree = (await readHistories(world)).filter((one) => rootOf(one.run) === run.runId);
-    if (tree.some(({ run: { tasks, deleted } }) => deleted || tasks.some(({ owner }) => !owner))) return;
+
+    // Another run may be half erased just now.
+    const tree = (await readHistories(world).catch(() => [])).filter((one) => rootOf(one.run) === run.runId);
+    if (!tree.length || tree.some(({ run: { tasks, deleted } }) => deleted || tasks.some(({ owner }) => !owner)))
+      return;
     gone.push(...tree);
     await operator.request((engine) => deleteRun(engine, run), "RUN_STOPPING");
   }
   const funded = () => operator.creditMicroUsd && operator.topUp(200, `before fork ${++forks}`);
-  operator.onFailure = async (run, resume) => {
+  operator.onFailure = async (run, resume, isInDoubt) => {
     const code = run.stop?.error?.code;
     if (code !== "TOOL_FATAL" && !isMishap(code)) return;
     await funded();
     const bulk = { tenant: TENANT, action: "fork", filter: { status: "failed" }, keyId: "operator" } as const;
     const once = { key: `${run.runId} ${run.cursor.attempt}`, scope: [] };
     // A call in doubt must be settled, whatever else is tried. A bulk action has no fixed agent to go by.
-    const resumes = random.pick(
-      code === "OUTCOME_UNKNOWN" ? ["beside", "after"] : ["beside", "after", "never", "never"],
-    );
+    const resumes = random.pick(isInDoubt ? ["beside", "after"] : ["beside", "after", "never", "never"]);
     if (resumes === "beside") void resume();
     if (code !== "TOOL_FATAL" && random.chance(0.3)) void operator.request((engine) => startBulk(engine, bulk, once));
     await Promise.all(Array.from({ length: random.pick([1, 1, 2]) }, () => fork(run, fixed)));
@@ -137,11 +142,15 @@ export async function simulateForks(
   }
 
   injectFaults();
-  void operator.submit("first", request);
+  // A delete frees the id, so only a key keeps a submit that arrives late from making another run.
+  const submission = { tenant: TENANT, request: { ...request, runId: "first" }, keys: ["first"], unattended: true };
+  void operator.request((engine) => submitOnce(engine, submission), "RUN_DELETED");
   const { run, events } = await check(true);
   const steps = (await new LogReader(world.inspector(), run).plan()).program.nodes;
   const begun = events.flatMap(({ type, owner }) => (/^step\.(started|kept)$/.test(type) ? steps[owner!.step]! : []));
-  const from = random.pick(begun.filter(({ parent }) => !parent))?.step.id;
+  const ended = events.flatMap(({ type, owner, data }) => (endsStep({ type, data }) ? steps[owner!.step]! : []));
+  const tops = begun.filter(({ parent }) => !parent);
+  const from = random.pick(tops.filter((_, at) => tops.slice(0, at).every((top) => ended.includes(top))))?.step.id;
   if (from && from !== BROKEN.id && random.chance(0.5)) {
     injectFaults();
     void Promise.resolve(funded()).then(() => fork(run, { ...fixed, from }));
@@ -155,7 +164,8 @@ export async function simulateForks(
   }
   const tasks = [...world.store.runs.values()].reduce((sum, { settled }) => sum + settled, 0);
 
-  await world.pass(10 * MINUTE);
+  // A jump of the clock can use up any one of these.
+  for (let n = 0; n < 4; n++) await world.pass(3 * MINUTE);
   for (const { sk, data } of world.store.itemsOf("bulk")) {
     const { done, failed, matched } = JSON.parse(data) as Job;
     assert(sk !== "job" || done + failed === matched, `bulk: ${done} and ${failed} of ${matched} were counted`);

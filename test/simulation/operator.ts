@@ -10,6 +10,7 @@ import { send } from "../../packages/engine/runs/apply.ts";
 import { decideApproval } from "../../packages/engine/runs/decide.ts";
 import { loadRun } from "../../packages/engine/runs/records.ts";
 import { resumeRun } from "../../packages/engine/runs/resume.ts";
+import { callsInDoubt } from "../../packages/engine/runs/views/view.ts";
 import { LogReader } from "../../packages/engine/store/log.ts";
 import { submitOnce } from "../../packages/engine/submit/submit.ts";
 import { type Seen, timeless, USAGE } from "./outside.ts";
@@ -44,7 +45,7 @@ export class Operator {
   /** It takes longer over an approval than finished runs are kept. */
   dawdles = false;
   /** Takes the place of its resume of a failed run. */
-  onFailure?: (run: Run, resume: () => Promise<void>) => Promise<void>;
+  onFailure?: (run: Run, resume: () => Promise<void>, isInDoubt: boolean) => Promise<void>;
   readonly #world: World;
   readonly #seen: Seen;
   readonly #inspector: Engine;
@@ -106,9 +107,17 @@ export class Operator {
       const totalTokens = Math.max(run.usage.totalTokens, run.budget?.totalTokens ?? 0) + 5 * USAGE.totalTokens;
       this.#once(stop, () => this.#resume(run, { budget: { maxTotalTokens: totalTokens } }, stop));
     } else if (run.status === "failed" && (this.onFailure || isMishap(run.stop?.error?.code))) {
-      const resume = () =>
-        stopReason === "outcome_unknown" ? this.#resume(run, this.#investigate(run)) : this.#resume(run, {}, stop);
-      this.#once(stop, () => this.onFailure?.(run, resume) ?? resume());
+      this.#once(stop, async () => {
+        // A tool can fail the run while a call beside it falls into doubt.
+        const isFatal = run.stop?.error?.code === "TOOL_FATAL";
+        const beside = isFatal ? await callsInDoubt(this.#inspector, run).catch(() => []) : [];
+        const doubt =
+          stopReason === "outcome_unknown"
+            ? (run.stop!.error!.details as CallInDoubt)
+            : beside.find(({ abandoned }) => !abandoned);
+        const resume = () => (doubt ? this.#resume(run, this.#investigate(doubt)) : this.#resume(run, {}, stop));
+        await (this.onFailure?.(run, resume, doubt !== undefined) ?? resume());
+      });
     }
     if (run.waits.length || run.children.some(({ approvals }) => approvals)) await this.#answerApprovals(run);
   }
@@ -136,8 +145,7 @@ export class Operator {
     await this.request(resume, "RUN_FINISHED", "RUN_FORKED");
   }
 
-  #investigate(run: Run): ResumeRequest {
-    const { callId, idempotencyKey } = run.stop!.error!.details as CallInDoubt;
+  #investigate({ callId, idempotencyKey }: CallInDoubt): ResumeRequest {
     const effect = this.#seen.effects.find(({ key }) => key === idempotencyKey);
     if (effect) return { callId, outcome: { output: effect.answer } };
     this.retried.push(idempotencyKey);

@@ -1,6 +1,7 @@
 import pMap from "p-map";
 import type { Inheritance } from "../../core/record/kept.ts";
 import { type Cursor, START } from "../../core/values/cursor.ts";
+import { DAY_MS } from "../../core/values/time.ts";
 import type { Engine } from "../host/engine.ts";
 import { randomId } from "../host/ids.ts";
 import type { Item, Key, Write } from "../host/ports.ts";
@@ -54,10 +55,15 @@ export async function copyLogs(engine: Engine, all: Inheritance[]): Promise<Writ
   return { delete: key, ifVersion: 1 };
 }
 
-/** The note's version moves first, so that no fork can be made of copies that are being erased. */
+/**
+ * The note's version moves first, so that no fork can be made of copies that are being erased. A process that had only
+ * stalled, as on a laptop that slept, goes on copying when it wakes. So they are erased twice.
+ */
 export async function abandonCopies(engine: Engine, item: Item): Promise<void> {
+  const { table, clock } = engine;
   const version = item.version + 1;
-  if (!(await engine.table.write([{ put: { ...item, version }, ifVersion: item.version }]))) return;
+  if (!(await table.write([{ put: { ...item, version, dueAt: clock.now() + DAY_MS }, ifVersion: item.version }])))
+    return;
   await eraseCopies(engine, (JSON.parse(item.data) as Note).uids);
-  await engine.table.write([{ delete: { pk: item.pk, sk: item.sk }, ifVersion: version }]);
+  if (item.version > 1) await table.write([{ delete: { pk: item.pk, sk: item.sk }, ifVersion: version }]);
 }

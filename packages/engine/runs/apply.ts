@@ -52,7 +52,15 @@ export async function apply(
         }
       : result;
   };
-  const committed = await persist(engine, (tries) => engine.locks.hold(recordKey(key).pk, () => attempt(tries)), until);
+  // A delete may have erased the log since the record was read.
+  const unlessErased = async (error: unknown): Promise<undefined> => {
+    if (failureOf(error).code !== "STORED_VALUE_MISSING") throw error;
+    const run = await loadRun(engine.table, key);
+    if (run && !run.deleting && run.uid === (key.uid ?? run.uid)) throw error;
+  };
+  const alone = (tries: Tries): ReturnType<typeof attempt> =>
+    engine.locks.hold(recordKey(key).pk, () => attempt(tries).catch(unlessErased));
+  const committed = await persist(engine, alone, until);
   // Whoever wakes a run goes on to the next by itself.
   if (committed?.released && (input.type !== "wake" || input.queue))
     await startErrand(engine, [balanceKey(key.tenant)]);

@@ -1,5 +1,5 @@
 import { manifestOf, pollChild, startChild } from "../../record/children.ts";
-import type { PromptState } from "../../record/frames.ts";
+import type { AnswerPass, PromptState } from "../../record/frames.ts";
 import type { Stop } from "../../record/run.ts";
 import { done, type Progress, type StepType } from "../../record/step.ts";
 import type { Contract } from "../../schema/governance.ts";
@@ -67,7 +67,11 @@ export const promptStep: StepType<PromptStep> = {
     const progress = contract ? pollUnderContract(at, state, contract) : pollModel(at, state);
     if (progress && "reason" in progress && !state.round) {
       // A resume keeps the transcript, and gets the step's allowances anew.
-      state.pass = { modelCalls: 0 };
+      // If no answer was at fault, it asks in the same way, and does not pay again for one that was of no use.
+      const { doublings, formatting } = progress.error?.code.startsWith("MODEL_OUTPUT_")
+        ? ({} as AnswerPass)
+        : state.pass;
+      state.pass = { modelCalls: 0, doublings, formatting };
       state.record = freshRecord(at, state.record?.used);
     }
     return progress;

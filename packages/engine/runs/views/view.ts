@@ -20,7 +20,7 @@ import { type Approval, type RunView, showUsage } from "./shapes.ts";
 const MAX_CALLS_SHOWN = 128;
 
 /** The calls in doubt of a run and its sub-runs. Each run's record has its own. */
-async function callsInDoubt(engine: Engine, root: Run): Promise<CallInDoubt[]> {
+export async function callsInDoubt(engine: Engine, root: Run): Promise<CallInDoubt[]> {
   const calls: CallInDoubt[] = [];
   const gather = async (run: Run, isDropped: boolean): Promise<void> => {
     const log = new LogReader(engine, run);
