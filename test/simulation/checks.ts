@@ -80,10 +80,16 @@ export function checkEffects(histories: History[], seen: Seen, operator: Operato
 }
 
 /** An irreversible call that has acted has a result in the log, or is listed as in doubt. */
-export async function checkNothingHidden(world: World, histories: History[], seen: Seen): Promise<void> {
+export async function checkNothingHidden(
+  world: World,
+  histories: History[],
+  seen: Seen,
+  operator: Operator,
+): Promise<void> {
   for (const { kind, runId, callId, key } of seen.effects) {
     const { run, events } = histories.find((history) => history.run.runId === runId) as History;
-    if (kind !== "irreversible" || !callId) continue;
+    // A tool that stalls may act after an operator has declared that it did not.
+    if (kind !== "irreversible" || !callId || operator.retried.includes(key)) continue;
     const end = events.find(({ type, data }) => type === "model.tool.completed" && data?.toolCallId === callId);
     if (end && end.data?.errorCode !== "TOOL_CANCELLED") continue;
     const root = world.store.runs.get(rootOf(run));

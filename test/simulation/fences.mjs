@@ -24,7 +24,8 @@ export const FENCES = {
   "time-out-is-doubt": [["engine/driver/perform.ts", "timer.acted && isIrreversible(plan, task)", "false"]],
   "lost-reply-is-doubt": [["engine/tasks/webhook.ts", "once && timer.acted", "false"]],
   "abandoned-calls": [["core/record/doubts.ts", "!(task.lease || task.doubt)", "!task.doubt"]],
-  "barred-repeat": [["engine/tasks/tool.ts", "!task.repeats && (await isBarred(", "false && (await isBarred("]],
+  "barred-repeat": [["engine/tasks/tool.ts", "(await isBarred(", "false && (await isBarred("]],
+  "bar-after-retry": [["engine/runs/effects.ts", "byArguments && !byKey", "false"]],
   "queue-time": [["engine/runs/timer.ts", "this.end = Number.POSITIVE_INFINITY;", ""]],
   "call-id": [["core/record/doubts.ts", "{repeats}@", "{0}@"]],
   "patient-settle": [

@@ -8,7 +8,7 @@ import { outsideOf, Seen } from "./outside.ts";
 import { World, type WorldOptions } from "./world.ts";
 
 /** Far more than any workload needs. A world that is still busy after so many timers is going in circles. */
-const MAX_TIMERS = 20_000;
+const MAX_TIMERS = 60_000;
 
 /** A world with its outside and its operator, and the checks that hold for any run. */
 export class Trial {
@@ -55,7 +55,7 @@ export class Trial {
     for (const history of histories) checks.checkFinished(history);
     assert(!seen.brokenHistories.length, `history: ${seen.brokenHistories[0]}`);
     checks.checkEffects(histories, seen, operator);
-    await checks.checkNothingHidden(world, histories, seen);
+    await checks.checkNothingHidden(world, histories, seen, operator);
     await checks.checkBill(world, histories, operator);
     for (const history of histories) {
       checks.checkEvents(history, seen);

@@ -110,9 +110,19 @@ async function createFork(engine: Engine, run: Run, forking: Forking, keys: stri
     const handOver = planned.replaces
       ? [await patiently(engine, () => handOverWrite(engine, replaced, planned, rerun))]
       : [];
-    // The original's callbacks and other chores change its version too.
     return createRun(engine, { ...start, requestHash, inherits }, settings, keys, [copied, ...handOver]).catch(
-      (error: unknown) => (failureOf(error).code === "STORE_SUPERSEDED" ? CONFLICT : Promise.reject(error)),
+      (error: unknown) => {
+        const { code } = failureOf(error);
+        // The original's callbacks and other chores change its version too.
+        if (code === "STORE_SUPERSEDED") return CONFLICT;
+        throw code === "STORED_VALUE_MISSING"
+          ? new StepwellError(
+              "unavailable",
+              "STORE_UNAVAILABLE",
+              "The fork stalled, and its copy of the log has expired. Send it again.",
+            )
+          : error;
+      },
     );
   });
 }

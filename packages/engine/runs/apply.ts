@@ -11,7 +11,7 @@ import { LogReader } from "../store/log.ts";
 import { type Committed, persist, type Tries, tryCommit } from "./commit.ts";
 import { startDrivers, startErrand } from "./drivers.ts";
 import { moveQueuesOn } from "./queues.ts";
-import { loadRun, type RunKey, recordKey } from "./records.ts";
+import { loadRun, type RunKey, recordKey, unlessErased } from "./records.ts";
 
 /** Enough of a plan to fail or delete a run whose own is lost. */
 function emptyPlan(): Plan {
@@ -52,14 +52,9 @@ export async function apply(
         }
       : result;
   };
-  // A delete may have erased the log since the record was read.
-  const unlessErased = async (error: unknown): Promise<undefined> => {
-    if (failureOf(error).code !== "STORED_VALUE_MISSING") throw error;
-    const run = await loadRun(engine.table, key);
-    if (run && !run.deleting && run.uid === (key.uid ?? run.uid)) throw error;
-  };
+
   const alone = (tries: Tries): ReturnType<typeof attempt> =>
-    engine.locks.hold(recordKey(key).pk, () => attempt(tries).catch(unlessErased));
+    engine.locks.hold(recordKey(key).pk, () => attempt(tries).catch(unlessErased(engine.table, key)));
   const committed = await persist(engine, alone, until);
   // Whoever wakes a run goes on to the next by itself.
   if (committed?.released && (input.type !== "wake" || input.queue))

@@ -35,9 +35,11 @@ export async function barRepeat(engine: Engine, run: Run, call: MadeCall, until:
 export const notRepeated = (): Failure =>
   failure("TOOL_NOT_REPEATED", "The call was not run: the same call failed before, and may have acted.");
 
-export async function isBarred({ table }: Engine, run: Run, call: MadeCall): Promise<boolean> {
-  const bars = barsOf(run, call).slice(0, run.fork ? 2 : 1);
-  return (await Promise.all(bars.map((key) => table.get(key)))).some(Boolean);
+/** An operator who allows a retry answers for this call's own failure, and not for that of another with the same arguments. */
+export async function isBarred({ table }: Engine, run: Run, call: MadeCall, isAllowed = false): Promise<boolean> {
+  const bars = barsOf(run, call).slice(0, run.fork || isAllowed ? 2 : 1);
+  const [byArguments, byKey] = await Promise.all(bars.map((key) => table.get(key)));
+  return Boolean(isAllowed ? byArguments && !byKey : (byArguments ?? byKey));
 }
 
 /**

@@ -39,6 +39,15 @@ export async function loadRun(table: Table, key: RunKey): Promise<Run | undefine
   return run?.deleting ? undefined : run;
 }
 
+/** Handles an error in reading a run's log, which a delete may have erased since its record was read. */
+export const unlessErased =
+  (table: Table, key: RunKey) =>
+  async (error: unknown): Promise<undefined> => {
+    if (!(error instanceof StepwellError && error.code === "STORED_VALUE_MISSING")) throw error;
+    const run = await loadRun(table, key);
+    if (run && run.uid === (key.uid ?? run.uid)) throw error;
+  };
+
 export const runNotFound = (runId: string): StepwellError =>
   new StepwellError(
     "not_found",

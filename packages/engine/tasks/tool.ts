@@ -139,7 +139,8 @@ export async function callTool(assignment: Assignment<"tool">, hooks?: ToolHooks
   );
   if (deny) return { type: "failed", error: denial(deny, call.name) };
   const made = { tool: hostNameOf(tool), input: seen, idempotencyKey: idempotencyKeyOf(run, task) };
-  if (task.job.once && !task.repeats && (await isBarred(engine, run, made))) {
+  const isAllowed = Boolean(task.repeats);
+  if (task.job.once && !(isAllowed && task.job.again) && (await isBarred(engine, run, made, isAllowed))) {
     // A model can go on without the call. A tool step cannot, so the operator who resumed it must say what happened.
     return task.job.again
       ? { type: "unknown", cause: "This call failed before." }

@@ -6,7 +6,7 @@ import type { Item, Write } from "../../host/ports.ts";
 import { listOldTurns } from "../../migrations/turn.ts";
 import { send } from "../../runs/apply.ts";
 import { deleteRun } from "../../runs/delete.ts";
-import { loadRun } from "../../runs/records.ts";
+import { loadRun, unlessErased } from "../../runs/records.ts";
 import { CONFLICT, scan, untilWritten } from "../../store/documents.ts";
 import { LogReader } from "../../store/log.ts";
 import { deleteFiles } from "../store/artifacts.ts";
@@ -26,8 +26,9 @@ const PASS_MS = 3000;
 /** Gives whether the turn's run is gone. One that is working fails by itself at its next task, and is let finish that one. */
 async function deleteTurn(engine: Engine, tenant: string, home: string, runId: string): Promise<boolean> {
   const run = await loadRun(engine.table, { tenant, runId });
+  const plan = run && (await new LogReader(engine, run).plan().catch(unlessErased(engine.table, run)));
   // A client can append an event that names any run.
-  if (!run || (await new LogReader(engine, run).plan()).settings.session?.home !== home) return true;
+  if (!run || plan?.settings.session?.home !== home) return true;
   if (run.status === "suspended") await send(engine, run, { type: "cancel" });
   try {
     await deleteRun(engine, run);
