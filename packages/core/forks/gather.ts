@@ -7,10 +7,11 @@ import { type Child, isFinal, type Task } from "../record/run.ts";
 import type { Unfinished } from "../record/tasks.ts";
 import type { Entry } from "../record/transcript.ts";
 import { slotsNamed } from "../record/variables.ts";
-import type { Step } from "../schema/manifest.ts";
+import type { Step, ToolStep } from "../schema/manifest.ts";
 import { type Node, nodeAt } from "../schema/program.ts";
 import { emptyBlock } from "../steps/block.ts";
 import { type Json, own } from "../values/json.ts";
+import type { List } from "../values/slots.ts";
 import { emptyMeter } from "../values/usage.ts";
 
 /* Reads a stopped run's work out of its record, in a form that does not depend on its manifest. */
@@ -49,6 +50,12 @@ export const callersOf = (tool: string, nodes: Node[]): string[] =>
       ? step.id
       : callersOf(tool, children),
   );
+
+function thrownBy({ values, plan }: Source, { id, tool }: ToolStep, transcript: List): KeptStep["threw"] {
+  if (!values.entries<Entry>(transcript).some((one) => one.kind === "result" && one.effect && one.error))
+    return undefined;
+  return { tool, callers: callersOf(tool, plan.program.roots).filter((caller) => caller !== id) };
+}
 
 /** A model is told of a tool's error, so for a prompt step that is a result like any other. */
 function isSettled({ values }: Source, { result }: Task, node: Node): boolean {
@@ -92,12 +99,7 @@ function progressOf(source: Source, node: Node, { frame, state, unstarted }: Bra
     const { task: _, round, ...rest } = state as PromptState;
     const tasks = afresh(settled.filter(({ job }) => job.kind === "tool"));
     const isDecided = waits.some((wait) => wait.kind === "approval" && wait.decision);
-    const hasThrown = values
-      .entries<Entry>(rest.transcript)
-      .some((one) => one.kind === "result" && one.effect && one.error);
-    const { id, tool } = node.step;
-    const others = callersOf(tool, source.plan.program.roots).filter((caller) => caller !== id);
-    const threw = hasThrown ? { tool, callers: others } : undefined;
+    const threw = thrownBy(source, node.step, rest.transcript);
     return tasks.length || isDecided ? { state: { ...rest, round }, tasks, waits, threw } : { state: rest, threw };
   }
   return settled.length || waits.length || children.length ? { state, tasks: afresh(settled), waits, children } : {};

@@ -14,11 +14,11 @@ type HandOver = Extract<Input, { type: "hand over" }>;
 const conflict = (code: string, message: string): StepwellError => new StepwellError("conflict", code, message);
 
 /** A run that went on beside its fork would do the same things again. */
-function replaced({ forkedTo, rerunBy }: Run): StepwellError | undefined {
+function replaced({ forkedTo, rerunBy }: Run): StepwellError {
   const fork = forkedTo ?? rerunBy?.at(-1);
   const how = forkedTo ? "taken over" : "run again from a step";
   const message = `The run was ${how} by ${fork}. Go on with that one, or fork this one from a step.`;
-  return fork ? new StepwellError("conflict", "RUN_FORKED", message, { forkedTo, rerunBy }) : undefined;
+  return new StepwellError("conflict", "RUN_FORKED", message, { forkedTo, rerunBy });
 }
 
 /** The hash of the resume that went by this name, if there has been one. */

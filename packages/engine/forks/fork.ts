@@ -96,6 +96,16 @@ async function stillThere({ table }: Engine, run: Run): Promise<Run> {
   return now;
 }
 
+/** Handles an error in a fork's first commit. */
+function notCreated(error: unknown): typeof CONFLICT {
+  const { code } = failureOf(error);
+  // The original's callbacks and other chores change its version too.
+  if (code === "STORE_SUPERSEDED") return CONFLICT;
+  if (code !== "STORED_VALUE_MISSING") throw error;
+  const message = "The fork stalled, and its copy of the log has expired. Send it again.";
+  throw new StepwellError("unavailable", "STORE_UNAVAILABLE", message);
+}
+
 async function createFork(engine: Engine, run: Run, forking: Forking, keys: string[]): ReturnType<typeof createRun> {
   const planned = await planFork(engine, run, forking);
   const { start, settings, inherits, last } = planned;
@@ -111,18 +121,7 @@ async function createFork(engine: Engine, run: Run, forking: Forking, keys: stri
       ? [await patiently(engine, () => handOverWrite(engine, replaced, planned, rerun))]
       : [];
     return createRun(engine, { ...start, requestHash, inherits }, settings, keys, [copied, ...handOver]).catch(
-      (error: unknown) => {
-        const { code } = failureOf(error);
-        // The original's callbacks and other chores change its version too.
-        if (code === "STORE_SUPERSEDED") return CONFLICT;
-        throw code === "STORED_VALUE_MISSING"
-          ? new StepwellError(
-              "unavailable",
-              "STORE_UNAVAILABLE",
-              "The fork stalled, and its copy of the log has expired. Send it again.",
-            )
-          : error;
-      },
+      notCreated,
     );
   });
 }

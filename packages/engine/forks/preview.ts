@@ -123,20 +123,21 @@ const framesNotKept = ({ kept, history }: Original, inherits: Inheritance): numb
 ];
 
 /** What the steps that run again have done, in the original and in every fork that has gone on in its place. */
-async function gatherRepeats(engine: Engine, { original, inherits }: PlannedFork, into: ForkPreview): Promise<void> {
+async function gatherRepeats(engine: Engine, planned: PlannedFork, into: ForkPreview): Promise<void> {
+  const { inherits } = planned;
   // A take-over has the log and the frames of the run before it. A fork from a step numbers its own frames after `since`.
-  const gatherLine = async (first: Original, since: number): Promise<void> => {
-    const last = await lastOfLine(engine, first.run);
+  const gatherLine = async (first: Original, last: Run, since: number): Promise<void> => {
     const line = last === first.run ? [first] : [first, await readOriginal(engine, last)];
     const frames = new Set(line.flatMap((one) => framesNotKept(one, inherits)).filter((frame) => frame > since));
     await gatherCalls(engine, last, (frame) => frames.has(frame), into);
     for (const runId of last.forkedTo ? [last.forkedTo] : (last.rerunBy ?? [])) {
       const fork = await loadRun(engine.table, { tenant: last.tenant, runId });
-      if (fork && !fork.deleted) await gatherLine(await readOriginal(engine, fork), first.run.serial);
+      if (fork && !fork.deleted)
+        await gatherLine(await readOriginal(engine, fork), await lastOfLine(engine, fork), first.run.serial);
       else if (++into.repeatCount <= MAX_CALLS) into.repeats.push({ runId, stepPath: "", unknown: true });
     }
   };
-  await gatherLine(original, 0);
+  await gatherLine(planned.original, planned.last, 0);
 }
 
 /** Makes every check of a fork, and says what it would keep and what it would do a second time. */

@@ -118,7 +118,7 @@ async function serve(engine: Engine, options: AppOptions, route: Route, context:
     );
   };
   const { token: _, ...given } = req.query();
-  const [twice] = Object.entries(req.queries()).find(([, values]) => route.query && new Set(values).size > 1) ?? [];
+  const [twice] = Object.entries(route.query ? req.queries() : {}).find(([, values]) => new Set(values).size > 1) ?? [];
   if (twice) throw invalid("REQUEST_INVALID", [{ path: [twice], message: "This is given twice. Give it one value" }]);
   const query = route.query && parseDocument(route.query, route.nest?.(given) ?? given, "REQUEST_INVALID");
   const body = await readBody(context, route);

@@ -1,5 +1,5 @@
 import { manifestOf, pollChild, startChild } from "../../record/children.ts";
-import type { AnswerPass, PromptState } from "../../record/frames.ts";
+import type { PromptState } from "../../record/frames.ts";
 import type { Stop } from "../../record/run.ts";
 import { done, type Progress, type StepType } from "../../record/step.ts";
 import type { Contract } from "../../schema/governance.ts";
@@ -68,10 +68,9 @@ export const promptStep: StepType<PromptStep> = {
     if (progress && "reason" in progress && !state.round) {
       // A resume keeps the transcript, and gets the step's allowances anew.
       // If no answer was at fault, it asks in the same way, and does not pay again for one that was of no use.
-      const { doublings, formatting } = progress.error?.code.startsWith("MODEL_OUTPUT_")
-        ? ({} as AnswerPass)
-        : state.pass;
-      state.pass = { modelCalls: 0, doublings, formatting };
+      const { doublings, formatting } = state.pass;
+      const isAnswersFault = progress.error?.code.startsWith("MODEL_OUTPUT_");
+      state.pass = isAnswersFault ? { modelCalls: 0 } : { modelCalls: 0, doublings, formatting };
       state.record = freshRecord(at, state.record?.used);
     }
     return progress;
