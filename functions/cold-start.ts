@@ -1,5 +1,6 @@
 import { awsPorts } from "../packages/aws/ports.ts";
 import { messageOf } from "../packages/core/values/errors.ts";
+import { withAgentsTools } from "../packages/engine/host/agents.ts";
 import type { Engine } from "../packages/engine/host/engine.ts";
 import { createEngine } from "../packages/engine/host/engine.ts";
 import { redact } from "../packages/engine/net/redact.ts";
@@ -19,5 +20,10 @@ export async function startEngine(): Promise<Engine> {
       { cause: error },
     );
   });
-  return createEngine(awsPorts(environment, masterKey), { config, agents, env: process.env, module });
+  return createEngine(awsPorts(environment, masterKey), {
+    config,
+    agents,
+    env: process.env,
+    module: withAgentsTools(module),
+  });
 }

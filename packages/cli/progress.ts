@@ -21,6 +21,8 @@ function lineFor({ type, runId, stepPath, data = {} }: RunEvent): Line | undefin
       return [`✓ ${stepPath} kept`, "dim"];
     case "step.skipped":
       return [`- ${stepPath} skipped`, "dim"];
+    case "step.closed":
+      return [`- ${stepPath} closed`, "dim"];
     case "step.failed":
       return data.handled ? [`✗ ${stepPath} failed, and the run goes on: ${why}`, "yellow"] : [`✗ ${stepPath}`, "red"];
     case "model.tool.requested":
@@ -29,6 +31,7 @@ function lineFor({ type, runId, stepPath, data = {} }: RunEvent): Line | undefin
       return data.error ? [`  ✗ ${data.toolName}: ${why}`, "yellow"] : [`  ← ${preview(asText(data.output))}`, "dim"];
     case "model.retry":
     case "model.tool.retry":
+    case "function.retry":
     case "webhook.retry.scheduled":
     case "code.execution.retry": {
       const seconds = Math.round(Number(data.delayMs) / 1000);

@@ -118,6 +118,7 @@ export function openLocal(options: LocalOptions): LocalEngine {
     unfollow?.();
     // Nothing else may be there to send the callbacks and the cancels that this engine's last commits left owing.
     if (!background) await drivers.drain(DRAIN_MS);
+    engine.isClosing = true;
     const leftWork = await drivers.stop(GRACE_MS, sweeping, finishIrreversible);
     halt(engine);
     if (!options.store) store.close();

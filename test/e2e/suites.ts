@@ -9,6 +9,7 @@ import { doubts } from "./doubts.ts";
 import { events } from "./events.ts";
 import { flow } from "./flow.ts";
 import { forks } from "./forks.ts";
+import { functions } from "./functions.ts";
 import { budgets, contracts, outerLoop } from "./governance.ts";
 import { grants, leaks } from "./leaks.ts";
 import { mistakes } from "./mistakes.ts";
@@ -59,6 +60,7 @@ export const SUITES = {
   doubts,
   repeats,
   forks,
+  functions,
   search,
   bulk,
   runTokens,

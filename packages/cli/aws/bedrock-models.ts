@@ -10,6 +10,7 @@ export function bedrockModels(host: Host): Bundles["bedrock"] {
   const { providers, models = {} } = host.config;
   const references: (ModelReference | undefined)[] = Object.keys(models).map((ref) => ({ ref }));
   for (const manifest of Object.values(host.agents)) {
+    if (manifest.function) references.push(manifest.model, manifest.fallbackModel);
     forEachStep(manifest, [], (step, _, owner) => {
       references.push(owner.messages?.context?.summarizer?.model);
       for (const { model, fallbackModel, policies } of step.type === "prompt" ? [owner, step] : [])

@@ -33,6 +33,8 @@ export interface DeployFlags extends StageFlags {
 /** Throws for a model of a deployed agent that is unknown, or whose key the functions would lack. */
 function checkModels(host: Host): void {
   for (const manifest of Object.values(host.agents)) {
+    for (const reference of manifest.function ? [manifest.model, manifest.fallbackModel] : [])
+      if (reference) resolveModel(host, reference);
     forEachStep(manifest, [], (step, _, owner) => {
       if (step.type !== "prompt") return;
       const references = [step.model ?? owner.model, step.fallbackModel ?? owner.fallbackModel];

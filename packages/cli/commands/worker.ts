@@ -1,6 +1,7 @@
 import { failureOf, messageOf, StepwellError } from "../../core/values/errors.ts";
 import { LIMITS } from "../../core/values/limits.ts";
 import { parseJson } from "../../core/values/whole.ts";
+import { agentsById } from "../../engine/host/agents.ts";
 import {
   EXECUTION_PROTOCOL_VERSION,
   executeWorkerInvocation,
@@ -52,7 +53,7 @@ export async function worker(io: Io, flags: WorkerFlags): Promise<number> {
   try {
     await executeWorkerInvocation(invocation, {
       ...host.module,
-      agents: host.agents,
+      agents: { ...host.agents, ...agentsById(host.module.agents) },
       configuration: { ...host.config, agents: undefined, module: undefined },
       environment: invocation?.request?.configuration === undefined ? host.env : allowed,
       allowRequestConfiguration: flags.allowRequestConfiguration,

@@ -1,6 +1,6 @@
 import type { Change } from "../record/change.ts";
 import { stopReasonOf } from "../record/stopping.ts";
-import { fundedWork, leasedWork } from "../record/tasks.ts";
+import { fundedWork, isReplaying, leasedWork } from "../record/tasks.ts";
 import { dropWait, hasSession, isAtGate, waitIn } from "../record/waits.ts";
 import type { RunFlow } from "../schema/flow.ts";
 import { kindOfQueue } from "../schema/flow.ts";
@@ -102,6 +102,7 @@ export function movePlaces(change: Change, queues: Queues): void {
   if (!terms?.limitsRuns || plan.settings.live) return;
   const tenant = { name: `tenant/${run.tenant}`, places: 1 };
   const mayWork = !isAtGate(run) && (!run.turn || run.parent !== undefined || hasSession(run));
-  if (leasedWork(run).length || (mayWork && fundedWork(run).length)) queues.take(tenant, { priority });
+  if (leasedWork(run).length || (mayWork && (fundedWork(run).length || isReplaying(run))))
+    queues.take(tenant, { priority });
   else queues.quit(tenant.name);
 }

@@ -1,5 +1,5 @@
-import type { LoopState, PromptState } from "../record/frames.ts";
-import type { Kept, KeptChild, KeptStep } from "../record/kept.ts";
+import type { FrameStates, LoopState, PromptState } from "../record/frames.ts";
+import type { Inheritance, Kept, KeptChild, KeptStep } from "../record/kept.ts";
 import { isFinal } from "../record/run.ts";
 import type { Manifest, Step } from "../schema/manifest.ts";
 import { suggest } from "../schema/parse.ts";
@@ -29,6 +29,7 @@ export function holdsWork(step: KeptStep): boolean {
   return (
     Boolean(done ?? oversized) ||
     (type === "prompt" && state !== undefined) ||
+    (type === "run" && (state as FrameStates["run"] | undefined)?.threw === true) ||
     tasks.some(({ result }) => result) ||
     waits.some((wait) => ("decision" in wait && wait.decision) || ("result" in wait && wait.result)) ||
     children.some(({ status, inherits }) => isFinal(status) || inAny(inherits?.kept)) ||
@@ -61,8 +62,18 @@ function fitChild(fitting: Fitting, step: Step, child: KeptChild): KeptChild {
   const below = { agents: fitting.agents, replaced: new Set<string>(), within: ref ?? step.id };
   return {
     ...child,
-    inherits: inherits && { ...inherits, kept: fitKept(below, inherits.kept, compile(manifest).roots) },
+    inherits: inherits && fitInheritance(below, inherits, compile(manifest)),
   };
+}
+
+/** A function's steps are not known until it calls them, so each is fitted then. */
+export function fitInheritance(fitting: Fitting, inherits: Inheritance, { manifest, roots }: Program): Inheritance {
+  if (!manifest.function === !inherits.function)
+    return manifest.function ? inherits : { ...inherits, kept: fitKept(fitting, inherits.kept, roots) };
+  const [id] = Object.entries(inherits.kept).find(([, step]) => step.threw || holdsWork(step)) ?? [];
+  if (id === undefined) return { ...inherits, kept: {}, function: undefined };
+  const [was, is] = manifest.function ? ["manifest", "function"] : ["function", "manifest"];
+  return refuse(fitting, id, `is now a ${is}`, `Keep it a ${was} for this run`);
 }
 
 function fitStep(fitting: Fitting, kept: KeptStep, { step, children, uses }: Node): KeptStep {

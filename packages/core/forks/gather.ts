@@ -1,6 +1,6 @@
 import type { Change } from "../record/change.ts";
 import { childRunId } from "../record/children.ts";
-import type { Block, Branch, LoopState, PromptState } from "../record/frames.ts";
+import type { Block, Branch, FrameStates, LoopState, PromptState } from "../record/frames.ts";
 import type { Kept, KeptChild, KeptStep } from "../record/kept.ts";
 import type { WorkResult } from "../record/results.ts";
 import { type Child, isFinal, type Task } from "../record/run.ts";
@@ -95,6 +95,11 @@ function progressOf(source: Source, node: Node, { frame, state, unstarted }: Bra
     const tasks = afresh(all.filter(({ id, job }) => job.kind === "tool" || id === task));
     return { state: { ...prompt, task }, tasks, waits, children };
   }
+  if (node.step.type === "run") {
+    const { task, threw } = state as FrameStates["run"];
+    const hasThrown = all.some(({ result }) => result && (values.get(result) as WorkResult).mayHaveActed);
+    return { state: { task: settled.length ? task : undefined, threw: threw || hasThrown }, tasks: afresh(settled) };
+  }
   if (node.step.type === "tool") {
     const { task: _, round, ...rest } = state as PromptState;
     const tasks = afresh(settled.filter(({ job }) => job.kind === "tool"));
@@ -116,10 +121,10 @@ function loopOf(source: Source, node: Node, frame: number, state: LoopState): Pa
   return { state: { ...state, iterations: rewound }, iterations };
 }
 
-function underWay(source: Source, block: Block, branch: Branch): KeptStep {
+export function underWay(source: Source, block: Block, branch: Branch): KeptStep {
   const { frame, state, oversized } = branch;
   const node = nodeAt(source.plan.program, branch.step);
-  const kept = { type: node.step.type, frame, oversized, basis: basisOf(node.step) };
+  const kept = { type: node.step.type, frame, oversized, basis: basisOf(node.step), hash: branch.call?.hash };
   if (node.step.type !== "loop") return { ...kept, ...(state && progressOf(source, node, branch)) };
   const wrote = slotsNamed(source.values, block.scope, node.writes);
   return { ...kept, wrote, ...(state && loopOf(source, node, frame, state as LoopState)) };

@@ -18,7 +18,8 @@ const FULL_OPERATIONS = 1_000_000;
 /** One commit in the making: a private copy of the record, and what it adds to the log. */
 export class Change {
   readonly run: Run;
-  readonly plan: Plan;
+  /** Replaced when a function calls steps. */
+  plan: Plan;
   readonly now: number;
   readonly values: Values;
   readonly events: LoggedEvent[] = [];

@@ -1,4 +1,5 @@
 import { bindInputs, type Given } from "../schema/bind.ts";
+import type { StepKey } from "../schema/function-steps.ts";
 import type { Manifest, SubRunStep } from "../schema/manifest.ts";
 import { nodeAt, type Plan } from "../schema/program.ts";
 import { listOf } from "../schema/request.ts";
@@ -17,7 +18,7 @@ import { budgetLeft, DIMENSIONS } from "./tasks.ts";
 import { addTally, tooManySubRuns, treeTally, widthForChild } from "./tree-limits.ts";
 
 /** What a child starts from: a pinned agent, or the manifest inside a sub-run step. */
-export type Launch = Given & ({ agent: string } | { step: number }) & { inherits?: Inheritance };
+export type Launch = Given & ({ agent: string } | { step: StepKey }) & { inherits?: Inheritance };
 
 /** Derived, so that starting a child twice starts one. */
 export const childRunId = (run: Pick<Run, "uid">, child: number): string => `run_${run.uid}_${child}`;

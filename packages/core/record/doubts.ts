@@ -27,7 +27,7 @@ export type CallInDoubt = {
 const SHOWN_INPUT_BYTES = 2000;
 
 export function isIrreversible({ program }: Plan, { job, owner }: Task): boolean {
-  if (job.kind === "tool" || job.kind === "function") return job.once === true;
+  if (job.kind === "tool" || job.kind === "function" || job.kind === "run") return job.once === true;
   return job.kind === "webhook" && effectOf(nodeAt<WebhookStep>(program, owner?.step ?? -1).step) === "irreversible";
 }
 
@@ -42,6 +42,7 @@ function madeBy({ run, plan, values }: Reading, task: WorkTask): Partial<CallInD
     const { id, name, input } = values.get(task.job.call);
     return { toolCallId: id, toolName: name, input: values.get(input) };
   }
+  if (task.job.kind === "run") return {};
   if (task.job.kind === "function") return { input: values.get(values.get(task.job.bindings).input ?? { is: null }) };
   const request = requestOf(run, plan, values, task);
   if ("code" in request) return {};
@@ -97,7 +98,7 @@ export function stopInDoubt(change: Change, taskId: number): Stop {
   const { failure: cause } = values.get(task.result ?? { is: null }) as Unfinished;
   const what = call.toolName
     ? `irreversible tool "${call.toolName}"`
-    : `${task.job.kind === "function" ? "function" : "request"} of the step "${call.stepId}"`;
+    : `${task.job.kind === "webhook" ? "request" : "function"} of the step "${call.stepId}"`;
   const message = `${cause.message} The ${what} may or may not have acted. Find out, then resume the run with the call's id and its outcome, or allow a retry.`;
   return { reason: "outcome_unknown", error: failure("OUTCOME_UNKNOWN", message, call) };
 }

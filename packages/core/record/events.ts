@@ -25,6 +25,7 @@ export type Attempt = {
     language: string;
     timeoutMs: number;
     sandbox: string;
+    effect: string;
   }
 >;
 
@@ -79,6 +80,7 @@ const EVENTS = {
   "step.kept": event<Begun, "output">(),
   "step.completed": event<Record<never, never>, "output">(),
   "step.failed": event<{ error: Failure; handled: boolean }, "output">(),
+  "step.closed": event(),
   "checkpoint.saved": event<{ checkpointId: string; nextStepIndex?: number }>(),
   "model.started": event<Attempt>(),
   "model.completed": event<{ taskId: number; finishReason: string; usage: Usage }, "text">(),
@@ -92,7 +94,10 @@ const EVENTS = {
   "model.tool.retry": event<Retry>(),
   "model.tool.completed": event<Ended, "output">(),
   "policy.decision": event<OfCall & Ruling>(),
-  "approval.requested": event<Asked, "prompt" | "input">(),
+  "approval.requested": event<
+    Asked & Partial<OfCall & { kind: string; action: string; reason: string }>,
+    "prompt" | "input" | "details"
+  >(),
   "approval.resolved": event<Decided, "response" | "input">(),
   "wait.started": event<{ kind: string; until?: string; signal?: string[]; key?: string }>(),
   "signal.received": event<{ name: string; key?: string }>(),

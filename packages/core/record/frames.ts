@@ -1,14 +1,22 @@
+import type { StepKey } from "../schema/function-steps.ts";
 import type { Stage } from "../schema/governance.ts";
 import type { Step } from "../schema/manifest.ts";
+import type { Settings } from "../schema/program.ts";
 import type { Failure } from "../values/errors.ts";
+import type { JsonObject } from "../values/json.ts";
+import type { Pages } from "../values/pages.ts";
 import type { Scope } from "../values/scope.ts";
 import type { List, Ref, Slot } from "../values/slots.ts";
 import type { Kept, KeptChild } from "./kept.ts";
-import type { ModelJob } from "./run.ts";
+import type { Child, ModelJob, Stop, Task } from "./run.ts";
+import type { Wait } from "./waits.ts";
+
 /** One execution of a step. `state` is that of the step's type. */
 export type Branch = {
-  step: number;
+  step: StepKey;
   frame: number;
+  /** For a function's step: its fields, the variables that hold its texts, and a hash of both. */
+  call?: { fields: Slot<JsonObject>; given: Scope; hash?: string };
   state?: FrameStates[Step["type"]];
   /** An output that is past the manifest's limit, from a step that must not run again. */
   oversized?: Slot;
@@ -34,6 +42,41 @@ export type FrameStates = {
   webhook: { task?: number };
   code: { task?: number };
   function: { task?: number };
+  /** `threw`: the code is irreversible, and has failed in a way that may have acted. */
+  run: { task?: number; threw?: boolean };
+};
+
+/** A function's step that was taken out of the record before it completed, with all that it needs to go on. */
+export type Shelved = { branch: Branch; tasks: Task[]; waits: Wait[]; children: Child[] };
+
+/** How a function's step left the record. One that is `shelved` and has no `stop` is not settled. */
+export type StepEntry = { step: string; frame: number; output?: Slot; stop?: Slot<Stop>; shelved?: Slot<Shelved> };
+
+export type JournalEntry =
+  | StepEntry
+  /** The failures from this index on are to be tried again. */
+  | { retryFrom: number }
+  /** A fork begins here. It keeps the settled steps whose frames are below this one. */
+  | { keepBelow: number };
+
+export type Pinned = Pick<Settings, "agents" | "profiles">;
+
+/** What a run keeps for an agent that is a function. The steps that are under way are its root's branches. */
+export type FunctionState = {
+  input: Slot<Record<string, Slot>>;
+  /** In the order in which the function is told. `bytes` is the size of its results. */
+  journal: Pages<JournalEntry>;
+  bytes: number;
+  /** How much of the journal the function has been told. */
+  seen: number;
+  /** How much it had been told when it last called a new step. It may have acted on any failure before that. */
+  actedOn: number;
+  begun: number;
+  /** It must run although nothing has settled: at the start, and after a resume. */
+  wakes?: boolean;
+  /** The agents that its steps have named, as they then were. */
+  pinned?: Slot<Pinned>;
+  returned?: { output?: Slot };
 };
 
 /** An iteration writes to a scope of its own, which is merged into the loop's when its turn to join comes. */

@@ -6,16 +6,19 @@ import type { Failure } from "../values/errors.ts";
 import type { Json, JsonObject } from "../values/json.ts";
 import type { Meter, Usage } from "../values/usage.ts";
 import type { Details, Notice, Ruling } from "./events.ts";
+import type { Pinned, StepEntry } from "./frames.ts";
 import type { Inheritance } from "./kept.ts";
 import type {
   Allowance,
   Decision,
   Directive,
   Lease,
+  Owner,
   Parent,
   Resolution,
   Run,
   Status,
+  Stop,
   StopReason,
   Tally,
   Trouble,
@@ -109,6 +112,8 @@ export type Outcome =
       error?: Failure;
       /** The call has failed in a way that does no harm if it is made again. */
       repeatable?: boolean;
+      /** An irreversible `run` step has failed, and a second call could repeat its effect. */
+      mayHaveActed?: boolean;
       details?: Details;
       ends?: boolean;
       question?: Question;
@@ -166,9 +171,42 @@ export type Start = {
   inherits?: Inheritance;
 };
 
+/** A step as a function has called it. Its texts are in `given`, where no template is looked for. */
+export type CalledStep = Pick<StepEntry, "step" | "shelved"> & {
+  fields: JsonObject;
+  given: JsonObject;
+  hash?: string;
+  /** How much of the journal the function had been told. */
+  after: number;
+  pinned?: Pinned;
+};
+
+/** `retries`: it has thrown the error of a step, which a resume is to try again. */
+export type FunctionEnd = { output?: Json } | { stop: Pick<Stop, "reason" | "error">; retries?: boolean };
+
+/** What a function has done since the last of these. `by` has the lease on the replay, and `batch` tells a repeat. */
+export type Calls = {
+  type: "calls";
+  by: Claimant;
+  batch: number;
+  seen: number;
+  /** The failures that it has been told of meanwhile. */
+  failures: { owner: Owner; error: Failure; handled: boolean }[];
+  begin: CalledStep[];
+  /** The steps that it no longer waits for. Those that are `idle` are closed only if the invocation ends. */
+  close: string[];
+  idle: string[];
+  /** The `run` steps whose code it has. */
+  runs: string[];
+  end?: FunctionEnd;
+  /** Whether it has "more" steps to begin, can do "nothing" more, or came "too late" to do anything. */
+  has?: "more" | "nothing" | "too late";
+};
+
 /** Everything that can change a run. Applying one twice does no more than applying it once. */
 export type Input =
   | Start
+  | Calls
   /** `retried`: the driver's last invocation failed, so whatever it leased is lost. */
   | { type: "claim"; by: Claimant; retried?: boolean }
   | ({ type: "progress"; token: string } & Batch)

@@ -1,9 +1,9 @@
 import type { Step } from "../schema/manifest.ts";
 import type { Cursor } from "../values/cursor.ts";
-import type { Json } from "../values/json.ts";
+import type { Json, JsonObject } from "../values/json.ts";
 import type { Scope } from "../values/scope.ts";
 import type { Ref, Slot } from "../values/slots.ts";
-import type { Branch } from "./frames.ts";
+import type { Branch, FunctionState } from "./frames.ts";
 import type { Child, Run, Task } from "./run.ts";
 import type { Wait } from "./waits.ts";
 
@@ -16,7 +16,7 @@ import type { Wait } from "./waits.ts";
 export type Kept = Record<string, KeptStep>;
 
 /** One execution of a step. It has ended if it is `done` or `skipped`, and the rest is for one that was under way. */
-export type KeptStep = Omit<Branch, "step" | "unstarted"> & {
+export type KeptStep = Omit<Branch, "step" | "unstarted" | "call"> & {
   type: Step["type"];
   skipped?: boolean;
   /** The variables that a loop has set around itself. */
@@ -25,6 +25,8 @@ export type KeptStep = Omit<Branch, "step" | "unstarted"> & {
   guessed?: boolean;
   /** The fields of the step that its state depends on. */
   basis?: Json;
+  /** Stands for all that a function called it with. */
+  hash?: string;
   /** The tool that may have acted before it failed a tool step, and the ids of the other steps that then named it. */
   threw?: { tool: string; callers: string[] };
   tasks?: Task[];
@@ -49,6 +51,8 @@ export type Fork = {
   logs: EarlierLog[];
   /** A take-over goes on as the run that it has taken over. */
   identity?: Identity;
+  /** The last id that it has inherited. Those above it are its own. */
+  after?: number;
   /** The uids under which logs were copied for its sub-runs, which may never start. */
   copies?: string[];
 };
@@ -57,6 +61,8 @@ export type Fork = {
 export type Inheritance = Pick<Run, "uid" | "serial" | "acted" | "numbersKeys"> & {
   fork: Fork;
   kept: Kept;
+  /** A function's journal, of which the fork keeps the frames below `keepBelow`. */
+  function?: Pick<FunctionState, "journal" | "bytes"> & { keepBelow: number };
   signals?: Scope;
   /** What stands for the older part of its conversation. */
   summary?: Slot;
@@ -64,6 +70,11 @@ export type Inheritance = Pick<Run, "uid" | "serial" | "acted" | "numbersKeys"> 
 
 /** The list whose entries hold variables that a later step could overwrite. The run's given ones have the frame 0. */
 export const CHECKPOINTS = -1;
+
+/** The list whose entries hold the fields of a function's prompt steps, from which readers are shown what was sent. */
+export const PROMPT_FIELDS = -2;
+
+export type PromptFields = { frame: number; fields: Slot<JsonObject> };
 
 export type Checkpoint = { frame: number; wrote: Record<string, Slot> };
 

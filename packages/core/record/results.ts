@@ -27,6 +27,7 @@ export type WorkResult = {
   attested?: boolean;
   output?: Slot;
   error?: Failure;
+  mayHaveActed?: boolean;
   sets?: JsonObject;
   ends?: boolean;
   question?: Question;

@@ -1,3 +1,4 @@
+import type { StepKey } from "../schema/function-steps.ts";
 import type { Stage } from "../schema/governance.ts";
 import type { CalledAgentResult } from "../sessions/turn.ts";
 import type { Cursor } from "../values/cursor.ts";
@@ -8,7 +9,7 @@ import type { List, Ref, Slot } from "../values/slots.ts";
 import type { Meter } from "../values/usage.ts";
 import type { Launch } from "./children.ts";
 import type { CallInDoubt } from "./doubts.ts";
-import type { Block } from "./frames.ts";
+import type { Block, FunctionState } from "./frames.ts";
 import type { Proposal } from "./inputs.ts";
 import type { Fork, Identity } from "./kept.ts";
 import type { Call } from "./results.ts";
@@ -50,7 +51,7 @@ export const isBusy = (run: Run): boolean => [run, ...run.children].some(({ stat
  * Why a step, or the run, cannot go on. `output` is the best that there is to show. An `abrupt` stop does not wait for
  * the run's children, which may be out of reach. `step` is the innermost one that it came from.
  */
-export type Stop = { reason: StopReason; error?: Failure; output?: Slot; abrupt?: boolean; step?: number };
+export type Stop = { reason: StopReason; error?: Failure; output?: Slot; abrupt?: boolean; step?: StepKey };
 
 /** The code of a tool's error that is to fail the run. */
 export const TOOL_FATAL = "TOOL_FATAL";
@@ -60,7 +61,7 @@ export const isOwnFault = ({ reason, error }: Stop): boolean =>
   (reason === "error" && error?.code !== TOOL_FATAL) || reason === "max_steps" || reason === "contract_failed";
 
 /** A step of the program, and one execution of it. */
-export type Owner = { step: number; frame: number };
+export type Owner = { step: StepKey; frame: number };
 
 export type ModelJob = {
   kind: "model";
@@ -90,6 +91,8 @@ export type Work =
       reported?: Slot<CalledAgentResult>;
     }
   | { kind: "function"; bindings: Slot<Bindings>; once?: boolean }
+  /** Only the invocation that is running the function can do it. `again`: it has thrown, and may have acted. */
+  | { kind: "run"; once?: boolean; retries?: number; again?: boolean }
   | { kind: "webhook"; bindings: Slot<Bindings> }
   | { kind: "code"; bindings: Slot<Bindings> };
 
@@ -102,7 +105,9 @@ export type Chore =
   | { kind: "nudge" }
   | { kind: "timer" }
   | { kind: "look" }
-  | { kind: "hooks" };
+  | { kind: "hooks" }
+  /** Runs the agent's function: through the steps that have settled, and on for as long as there is work. */
+  | { kind: "replay" };
 
 export type Lease = { token: string; until: number; driver: string; host?: string };
 
@@ -318,6 +323,7 @@ export type Run = {
   gate?: "debounce" | "places";
   places?: Place[];
   turn?: TurnState;
+  function?: FunctionState;
   fork?: Fork;
   /** The run that has taken it over. */
   forkedTo?: string;

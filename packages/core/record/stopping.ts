@@ -1,14 +1,15 @@
 import type { Change } from "./change.ts";
 import type { StopReason } from "./run.ts";
 import { isActive } from "./run.ts";
-import { fundedWork, isWork, leasedWork, wantedWork } from "./tasks.ts";
+import { fundedWork, isReplaying, isWork, leasedWork, wantedWork } from "./tasks.ts";
 import { needsLook, openApprovals, openSignalWaits, openWaits } from "./waits.ts";
 /** Undefined while there is work. Suspended is never written as such: it means that the run has waits and no work. */
 export function stopReasonOf({ run, unfinished }: Change): StopReason | undefined {
   const children = run.children.filter(({ owner }) => owner);
   const working = leasedWork(run).length > 0 || children.some(({ status }) => isActive(status));
   if (run.stop) return working && !run.stop.abrupt ? undefined : run.stop.reason;
-  if (working || fundedWork(run).length > 0 || (unfinished && isActive(run.status))) return undefined;
+  if (working || isReplaying(run) || fundedWork(run).length > 0 || (unfinished && isActive(run.status)))
+    return undefined;
   if (wantedWork(run).length && !run.bill.starved) return undefined;
   const waits = openWaits(run);
   // A run is not said to wait for a signal until it has looked for one.

@@ -71,7 +71,7 @@ export const leasedWork = (run: Run): Task[] => run.tasks.filter((task) => task.
 
 /** The work that only credit could hold back. */
 export function wantedWork(run: Run): Task[] {
-  if (run.stop) return [];
+  if (run.stop || run.function?.returned) return [];
   const waiting = run.tasks.filter((task) => isWork(task) && !task.lease && !task.result);
   return isOverBudget(run) ? waiting.filter(({ job }) => job.kind !== "model" && job.kind !== "tool") : waiting;
 }
@@ -89,9 +89,22 @@ export const isHeldBack = (run: Run): boolean => isQueued(run) || run.tasks.some
 const startsEarly = (run: Run, { job }: Task): boolean =>
   job.kind === "direct" && isAtGate(run) && run.children.some(({ id, delivered }) => id === job.child && !delivered);
 
+/** The work that may be done, now or at its `notBefore`. */
+export const readyWork = (run: Run): Task[] => (isHeldBack(run) ? [] : fundedWork(run).filter(({ held }) => !held));
+
+export const replayOf = ({ tasks }: Run): Task | undefined => tasks.find(({ job }) => job.kind === "replay");
+
+/** The agent's function has yet to say what follows from the steps that have settled. */
+export const isBehind = ({ function: state }: Run): boolean =>
+  state !== undefined && !state.returned && (state.wakes === true || state.seen < state.journal.count);
+
+/** That, or an invocation is running it, or was lost as it did. */
+export const isReplaying = (run: Run): boolean =>
+  !!run.function && !run.stop && !run.function.returned && (isBehind(run) || !!replayOf(run)?.attempts);
+
 /** The tasks that a driver may claim, now or at their `notBefore`. Work comes first. */
 export const openTasks = (run: Run): Task[] => [
-  ...(isHeldBack(run) ? [] : fundedWork(run).filter(({ held }) => !held)),
+  ...readyWork(run).filter(({ job }) => job.kind !== "run"),
   ...run.tasks.filter((task) => !isWork(task) && !task.lease && !startsEarly(run, task)),
 ];
 

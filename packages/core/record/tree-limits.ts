@@ -46,7 +46,7 @@ export function limitProblem(run: Run): Failure | undefined {
     : undefined;
 }
 
-const widthOf = ({ parent }: Run): number => parent?.width ?? LIMITS.branches;
+export const widthOf = ({ parent }: Run): number => parent?.width ?? LIMITS.branches;
 
 const freeBranches = (run: Run): number =>
   run.children.reduce((free, { width = 1 }) => free - width, widthOf(run)) -

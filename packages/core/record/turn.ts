@@ -1,3 +1,4 @@
+import type { StepKey } from "../schema/function-steps.ts";
 import type { Content, Event, EventActions, Fields } from "../sessions/event-schema.ts";
 import type { Failure } from "../values/errors.ts";
 import type { Json } from "../values/json.ts";
@@ -19,7 +20,7 @@ export type EventName = (string | number)[];
 
 /** The tool calls of one reply. Their results become one event, when the last has come or the turn stops. */
 export type OpenRound = {
-  step: number;
+  step: StepKey;
   waiting: { id: string; name: string }[];
   results: { id: string; name: string; output?: Slot; error?: Failure }[];
   actions?: EventActions;

@@ -10,6 +10,7 @@ import { StepwellError } from "../values/errors.ts";
 import { acceptResend } from "./callbacks.ts";
 import { leaseEnd, loseLeases } from "./leases.ts";
 import { cancel, interrupt, obey } from "./lifecycle.ts";
+import { takeCalls } from "./replay.ts";
 import { handOver, markDeleted, resume } from "./requests.ts";
 import { acceptBatch, settle } from "./settle.ts";
 import { acceptLooks } from "./signals.ts";
@@ -25,6 +26,9 @@ export function accept(change: Change, input: Input): StepwellError | undefined 
     case "claim":
       if (input.retried)
         loseLeases(change, ({ driver, token }) => driver === input.by.driver && token !== input.by.token);
+      break;
+    case "calls":
+      takeCalls(change, input);
       break;
     case "progress":
       if (holder) acceptBatch(change, holder, input);

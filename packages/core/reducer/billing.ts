@@ -1,7 +1,7 @@
 import type { Change } from "../record/change.ts";
 import type { Input } from "../record/inputs.ts";
 import type { Run } from "../record/run.ts";
-import { leasedWork, wantedWork } from "../record/tasks.ts";
+import { isReplaying, leasedWork, wantedWork } from "../record/tasks.ts";
 import type { Node } from "../schema/program.ts";
 import { chargeFor, emptyMeter, hostsCost, type Meter } from "../values/usage.ts";
 import type { Halt, Reducing } from "./reducing.ts";
@@ -31,7 +31,7 @@ const takesOneTask = ({ step }: Node): boolean =>
  */
 function sliceOf({ run: { settled }, plan: { program } }: Change, affordable: number): number {
   const { nodes } = program;
-  const least = nodes.length < 8 && nodes.every(takesOneTask) ? nodes.length : 8;
+  const least = !program.manifest.function && nodes.length < 8 && nodes.every(takesOneTask) ? nodes.length : 8;
   return Math.min(Math.max(least, settled), 256, Math.ceil(affordable / 4));
 }
 
@@ -57,7 +57,7 @@ export function postToLedger(change: Change, { before, input, funds, alongside }
   const pending = leasedWork(run).length + wantedWork(run).length;
   const left = (held ?? 0) - unposted.steps;
   const asks = held !== undefined && pending > left && (!starved || woken || (left === 0 && unposted.steps > 0));
-  const closes = pending === 0 && (unposted.steps > 0 || (held ?? 0) > 0 || starved !== undefined);
+  const closes = pending === 0 && !isReplaying(run) && (unposted.steps > 0 || (held ?? 0) > 0 || starved !== undefined);
   const { modelChargeMicroUsd = 0 } = unposted;
   const isCounted = held !== undefined && modelChargeMicroUsd > 0;
   const tells = isCounted || (change.plan.settings.terms?.limitsCost && hostsCost(unposted) > 0);

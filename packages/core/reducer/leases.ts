@@ -21,8 +21,13 @@ export function claim(change: Change, by: Claimant, accepts: (task: Task) => boo
   if (run.tasks.some((task) => task.lease?.token === by.token)) return;
   const task = openTasks(run).find((open) => (by.holder ? isReadyForHolder(open, now) : (open.notBefore ?? 0) <= now));
   if (!task || !accepts(task) || task.timeoutMs + LEASE_MARGIN_MS > by.roomMs) return;
+  lease(change, task, by);
+}
+
+export function lease(change: Change, task: Task, by: Claimant): void {
+  const { run, now } = change;
   task.attempts += 1;
-  if (run.parent && ["tool", "webhook", "function"].includes(task.job.kind)) run.acted = true;
+  if (run.parent && ["tool", "webhook", "function", "run"].includes(task.job.kind)) run.acted = true;
   task.lease = { token: by.token, until: leaseEnd(task, now), driver: by.driver, host: by.host };
   delete task.notBefore;
   delete task.batches;

@@ -1,8 +1,10 @@
+import { pollFunction } from "../functions/poll.ts";
 import type { Change } from "../record/change.ts";
 import { direct } from "../record/children.ts";
 import { callIdOf, namedCall, tasksInDoubt } from "../record/doubts.ts";
 import type { Order } from "../record/inputs.ts";
 import { tooLarge } from "../record/results.ts";
+import type { Work } from "../record/run.ts";
 import {
   isActive,
   isFinal,
@@ -13,8 +15,9 @@ import {
   type Stop,
   type Task,
 } from "../record/run.ts";
+import type { Progress } from "../record/step.ts";
 import { failed } from "../record/step.ts";
-import { finishTask, isWork, type Unfinished, type WorkTask } from "../record/tasks.ts";
+import { finishTask, isWork, replayOf, type Unfinished, type WorkTask } from "../record/tasks.ts";
 import { limitProblem } from "../record/tree-limits.ts";
 import { isAtGate, openSignalWaits } from "../record/waits.ts";
 import { abandonBlock, outputProblem, pollBlock } from "../steps/block.ts";
@@ -23,7 +26,7 @@ import { maskResult } from "../steps/prompt/calls.ts";
 import type { Failure } from "../values/errors.ts";
 import { failure } from "../values/errors.ts";
 import type { Slot } from "../values/slots.ts";
-import { withdrawLease } from "./leases.ts";
+import { MAX_LOST, withdrawLease } from "./leases.ts";
 
 /** A failed run keeps its frames and tasks, so that a resume goes on from the task that failed. */
 export function stop(change: Change, why: Stop, want: "halt" | "interrupt" = "halt"): void {
@@ -55,15 +58,25 @@ function finalOutput({ run: { flagged }, values }: Change, last: Slot | undefine
   return flagged.items.count === 1 ? values.entries<Slot>(flagged.items)[0] : flagged;
 }
 
-/** Runs the manifest on until it needs I/O again. */
+/** A function that kills its process would otherwise be run for ever. */
+function functionLost(run: Run): Stop | undefined {
+  if ((replayOf(run)?.lost ?? 0) < MAX_LOST) return undefined;
+  const message = `The worker was lost ${MAX_LOST} times while it ran the agent's function. Look in the step function's logs for a crash or a lack of memory, and move heavy work into step.run. Then resume the run.`;
+  return failed(failure("ATTEMPTS_EXHAUSTED", message));
+}
+
+function pollRoot(change: Change): Progress {
+  const { run, plan } = change;
+  if (run.function) return functionLost(run) ?? pollFunction(change, run.function);
+  return pollBlock(change, plan.program.roots, run.root, { scopes: [], fanOut: 1 });
+}
+
+/** Runs the agent on until it needs I/O again. */
 export function advance(change: Change): void {
   const { run, plan, now } = change;
   if (run.stop || isAtGate(run)) return;
   const prepared = run.turn && run.turn.stage !== "open" ? undefined : pollCompaction(change);
-  const progress =
-    prepared && "done" in prepared
-      ? pollBlock(change, plan.program.roots, run.root, { scopes: [], fanOut: 1 })
-      : prepared;
+  const progress = prepared && "done" in prepared ? pollRoot(change) : prepared;
   const overLimit = limitProblem(run);
   if (overLimit && !(progress && "reason" in progress)) {
     stop(change, failed(overLimit));
@@ -82,13 +95,19 @@ export function advance(change: Change): void {
 const retry = (task: Task): Task =>
   Object.assign(task, { result: undefined, attempts: 0, lost: undefined, postponed: undefined, waitedOut: undefined });
 
+const FAILURE_CODES: Partial<Record<Work["kind"], string>> = {
+  tool: "TOOL_FAILED",
+  function: "NODE_FAILED",
+  run: "STEP_FAILED",
+};
+
 function applyResolution({ values }: Change, task: WorkTask, resolution: Resolution): void {
   const { job } = task;
   delete task.doubt;
   if ("retry" in resolution) {
     retry(task).repeats = (task.repeats ?? 0) + 1;
   } else if ("error" in resolution) {
-    const code = job.kind === "tool" ? "TOOL_FAILED" : job.kind === "function" ? "NODE_FAILED" : "WEBHOOK_FAILED";
+    const code = FAILURE_CODES[job.kind] ?? "WEBHOOK_FAILED";
     finishTask(task, { attested: true, error: failure(code, resolution.error) });
   } else {
     const output = job.kind === "tool" ? maskResult(values.get(job.call), resolution.output) : resolution.output;
@@ -115,6 +134,7 @@ export function reopen(change: Change): void {
   delete run.stop;
   delete run.deadline;
   change.resuming = true;
+  if (run.function) Object.assign(run.function, { wakes: true, returned: undefined });
   // A run that has stopped is told of no signal.
   for (const wait of openSignalWaits(run)) wait.asked += 1;
   for (const task of run.tasks) {

@@ -22,6 +22,7 @@ import { advance, stop } from "./lifecycle.ts";
 import { giveHeadStart } from "./live.ts";
 import { holdWork, refuseIfFull, takePlaces } from "./place.ts";
 import type { Alongside, Context, Halt, Pass, Reducing } from "./reducing.ts";
+import { claimSteps, endReplay, scheduleReplay } from "./replay.ts";
 import { beginErasing } from "./requests.ts";
 import { askForLooks, moveListeners } from "./signals.ts";
 import { updateStatus } from "./status.ts";
@@ -85,7 +86,7 @@ const PASSES: Pass[] = [
   // Steps begin only once the run has its places, or for a turn its session.
   ...[takePlaces, detachTurn, takeSession, openTurn],
   // The steps go as far as they can.
-  ...[advance, dropChildren, putDoubtFirst],
+  ...[advance, endReplay, dropChildren, putDoubtFirst],
   // The waits that they have opened or closed need listeners and looks.
   ...[moveListeners, askForLooks],
   // Budget and credit decide which of their tasks may run, and so whether the run stops.
@@ -95,7 +96,7 @@ const PASSES: Pass[] = [
   // The work that is left may need places of its own. Any wait may need a timer.
   ...[holdWork, refuseIfFull, setTimer],
   // Only now is it known which tasks are free to be claimed.
-  ...[giveHeadStart, claimTask],
+  ...[scheduleReplay, giveHeadStart, claimTask, claimSteps],
   // The last values and events are added.
   ...[storeResults, storeTurnValues, updateStatus, moveCursor],
   // What others are owed, and when the sweeper must look.

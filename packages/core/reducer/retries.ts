@@ -18,7 +18,7 @@ type Policy = { maxAttempts: number; initialDelayMs: number; maxDelayMs: number 
 
 function retryPolicy({ step, policies }: Node, { job }: WorkTask): Policy {
   if (step.type === "webhook") return { maxAttempts: (step.retries ?? 0) + 1, initialDelayMs: 250, maxDelayMs: 30_000 };
-  if (job.kind === "tool" && job.retries)
+  if ((job.kind === "tool" || job.kind === "run") && job.retries)
     return { maxAttempts: Math.max(3, job.retries + 1), initialDelayMs: 500, maxDelayMs: 60_000 };
   const own = step.type === "function" ? step.retry : job.kind === "model" && policies.modelRetry;
   return { maxAttempts: 3, initialDelayMs: 1000, maxDelayMs: 20_000, ...own };
@@ -43,7 +43,7 @@ const triesOf = ({ attempts, lost = 0, postponed = 0, waitedOut = 0 }: Task): nu
   attempts - lost - postponed - waitedOut;
 
 export const hasRetryLeft = (task: WorkTask): boolean =>
-  task.job.kind === "tool" && triesOf(task) <= (task.job.retries ?? 0);
+  (task.job.kind === "tool" || task.job.kind === "run") && triesOf(task) <= (task.job.retries ?? 0);
 
 function tryAgain(change: Change, task: WorkTask, error: Failure, backOffMs: number, retryAfterMs: number): void {
   const delayMs = Math.ceil(Math.max(backOffMs, Math.min(retryAfterMs, MAX_RETRY_AFTER_MS)));

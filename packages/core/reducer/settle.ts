@@ -124,11 +124,11 @@ export function settle(change: Change, task: Task, outcome: Outcome): void {
     fail(change, task, { error: { ...outcome.error, retryable: true } });
   else if (outcome.type === "result") {
     const output = outcome.output === undefined ? undefined : change.values.put(outcome.output);
-    const { error, sets, ends, question, delegates } = outcome;
+    const { error, mayHaveActed, sets, ends, question, delegates } = outcome;
     charge(change, outcome);
     emitNotices(change, task.owner, outcome);
     acceptDrafts(change, task, outcome);
     if (!question && !delegates) announceEnd(change, task, { ...outcome, output });
-    finishTask<WorkResult>(task, { output, error, sets, ends, question, delegates });
+    finishTask<WorkResult>(task, { output, error, mayHaveActed, sets, ends, question, delegates });
   }
 }

@@ -1,7 +1,8 @@
 import type { Change } from "../record/change.ts";
+import type { Run } from "../record/run.ts";
 import type { Listener, Look } from "../record/signals.ts";
 import { firstNumber, firstUntaken, noteTaken, takenFrom } from "../record/signals.ts";
-import { ensureChore } from "../record/tasks.ts";
+import { ensureChore, isBehind } from "../record/tasks.ts";
 import type { SignalWait } from "../record/waits.ts";
 import { needsLook, openSignalWaits } from "../record/waits.ts";
 import { inPlace } from "../values/slots.ts";
@@ -13,16 +14,26 @@ const LISTENER_WRITES = 32;
 /** The listeners that one commit adds to the store and removes from it, so that the store agrees with the record. */
 export type ListenerMoves = { added: Listener[]; removed: Listener[] };
 
+/** A wait of a function may have lost a race that the function has yet to hear of. A signal that it took would be lost. */
+const mayHaveLost = (run: Run): boolean =>
+  run.function !== undefined &&
+  (isBehind(run) ||
+    run.waits.some(
+      (wait) => wait.kind !== "queue" && (wait.kind === "approval" ? wait.decision : wait.result) !== undefined,
+    ));
+
 export function acceptLooks(change: Change, looks: Look[]): void {
   const { run, values } = change;
-  for (const { wait: id, asked, found } of looks) {
+  const oldestFirst = (a: Look, b: Look): number =>
+    (a.found?.number ?? Number.MAX_VALUE) - (b.found?.number ?? Number.MAX_VALUE);
+  for (const { wait: id, asked, found } of run.function ? looks.toSorted(oldestFirst) : looks) {
     const wait = openSignalWaits(run).find((open) => open.id === id);
     if (!wait) continue;
     if (!found) {
       wait.answered = Math.max(wait.answered, asked);
       if (wait.overdue && !needsLook(wait)) wait.result = inPlace({ received: false });
-    } else if (firstUntaken(takenFrom(values, run, found), found.number) !== found.number) {
-      // Another wait of this run has taken it since.
+    } else if (mayHaveLost(run) || firstUntaken(takenFrom(values, run, found), found.number) !== found.number) {
+      // It must look again, which it must also do if another wait of this run has taken the signal since.
       wait.asked += 1;
     } else {
       noteTaken(change, found, firstNumber(wait, found), found.number);
@@ -61,6 +72,7 @@ export const moveListeners: Pass = (change, { before, alongside }) => {
 
 export function askForLooks(change: Change): void {
   const { run } = change;
-  if (openSignalWaits(run).some((wait) => wait.listed && needsLook(wait))) ensureChore(change, { kind: "look" });
+  if (!mayHaveLost(run) && openSignalWaits(run).some((wait) => wait.listed && needsLook(wait)))
+    ensureChore(change, { kind: "look" });
   else run.tasks = run.tasks.filter(({ job, lease }) => job.kind !== "look" || lease);
 }

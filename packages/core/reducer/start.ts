@@ -1,3 +1,4 @@
+import { inheritJournal } from "../functions/forks.ts";
 import type { Change } from "../record/change.ts";
 import type { Start } from "../record/inputs.ts";
 import type { Inheritance } from "../record/kept.ts";
@@ -9,6 +10,7 @@ import { emptyBlock } from "../steps/block.ts";
 import { saveCheckpoint } from "../steps/kept.ts";
 import { START } from "../values/cursor.ts";
 import type { Json } from "../values/json.ts";
+import { noPages } from "../values/pages.ts";
 import { setSlots } from "../values/scope.ts";
 import { emptyMeter } from "../values/usage.ts";
 import { obey } from "./lifecycle.ts";
@@ -72,10 +74,20 @@ export function blankRun(
   };
 }
 
-function inherit({ run, values }: Change, { serial, acted, numbersKeys, signals, summary, kept }: Inheritance): void {
+function inherit(
+  { run, plan, values }: Change,
+  { serial, acted, numbersKeys, signals, summary, kept }: Inheritance,
+): void {
   Object.assign(run, { serial, acted, numbersKeys, signals });
-  run.root.kept = values.put(kept);
+  if (!plan.program.manifest.function) run.root.kept = values.put(kept);
   if (summary) setSlots(values, run.root.scope, { [SUMMARY]: summary });
+}
+
+function startFunction(change: Change, variables: Start["variables"], inherits: Inheritance | undefined): void {
+  const { run, values } = change;
+  const input = values.put(Object.fromEntries(variables.map(({ key, value }) => [key, values.put(value)])));
+  run.function = { input, journal: noPages(), bytes: 0, seen: 0, actedOn: 0, begun: 0, wakes: true };
+  if (inherits) inheritJournal(change, run.function, inherits);
 }
 
 export function start(change: Change, { variables, order, inherits }: Start): void {
@@ -94,5 +106,6 @@ export function start(change: Change, { variables, order, inherits }: Start): vo
     messages,
     forkedFrom: run.fork?.from,
   });
+  if (plan.program.manifest.function) startFunction(change, variables, inherits);
   if (order) obey(change, order);
 }

@@ -1,7 +1,7 @@
 import type { Change } from "../record/change.ts";
 import { isActive, STATUS_OF } from "../record/run.ts";
 import { stopReasonOf } from "../record/stopping.ts";
-import { leasedWork } from "../record/tasks.ts";
+import { leasedWork, replayOf } from "../record/tasks.ts";
 import { hasSession, isQueued } from "../record/waits.ts";
 import type { Reducing } from "./reducing.ts";
 
@@ -22,6 +22,7 @@ export function updateStatus(change: Change, { before }: Reducing): void {
   const untouched =
     before.status === "queued" &&
     !leasedWork(run).length &&
+    !replayOf(run)?.lease &&
     !run.tasks.some(({ held }) => held) &&
     !run.children.length &&
     !run.waits.some(({ owner }) => owner);

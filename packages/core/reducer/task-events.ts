@@ -1,6 +1,7 @@
 import type { Change } from "../record/change.ts";
 import type { Attempt, Details } from "../record/events.ts";
 import type { WorkTask } from "../record/tasks.ts";
+import type { RunStep } from "../schema/function-steps.ts";
 import type { CodeStep, PromptStep, WebhookStep } from "../schema/manifest.ts";
 import { labelOf, modelOf } from "../schema/models.ts";
 import { nodeAt } from "../schema/program.ts";
@@ -12,6 +13,7 @@ const EVENTS = {
   tool: { started: "model.tool.started", retry: "model.tool.retry", ended: "model.tool.completed" },
   webhook: { started: "webhook.attempt.started", retry: "webhook.retry.scheduled", ended: "webhook.attempt.completed" },
   function: { started: "function.started", retry: "function.retry", ended: "function.completed" },
+  run: { started: "function.started", retry: "function.retry", ended: "function.completed" },
   code: { started: "code.execution.started", retry: "code.execution.retry", ended: "code.execution.completed" },
 } as const;
 
@@ -33,6 +35,8 @@ function describe({ plan, values }: Change, { id, job, owner, attempts, timeoutM
     }
     case "function":
       return task;
+    case "run":
+      return { ...task, effect: (step as RunStep).effect ?? "irreversible" };
     case "code":
       return { ...task, language: (step as CodeStep).language, timeoutMs, sandbox: "step" };
   }

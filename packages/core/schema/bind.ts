@@ -30,17 +30,23 @@ export function typeProblem({ key, type }: Variable, value: Json): string | unde
   return `The variable "${key}" has type ${type}, but this value has type ${actual}. ${fix}, or change the variable's type`;
 }
 
-function variableIssues(declared: Variable[], overrides: Overrides, given: GivenVariables = []): Issue[] {
+/** A function's own schema checks the types of its variables. */
+function variableIssues(manifest: Manifest, overrides: Overrides, given: GivenVariables = []): Issue[] {
+  const { variables: declared = [], function: spec } = manifest;
   const byKey = new Map(declared.map((variable) => [variable.key, variable]));
   const seen = new Set<string>();
   const issues: Issue[] = [];
   for (const [at, { key, value }] of overrides.entries()) {
     const variable = byKey.get(key);
-    const mistyped = variable && typeProblem(variable, value);
+    const mistyped = variable && !spec && typeProblem(variable, value);
     const add = (field: string, message: string): number =>
       issues.push({ path: ["variables", ...placeIn(given, at, field)], message });
     if (seen.has(key.toLowerCase())) add("key", `The variable "${key}" is given twice. Remove one`);
-    else if (!variable) add("key", `The manifest declares no variable "${key}". ${suggest(key, [...byKey.keys()])}`);
+    else if (!variable && !spec?.takesAny)
+      add(
+        "key",
+        `The ${spec ? "agent's input" : "manifest"} declares no variable "${key}". ${suggest(key, [...byKey.keys()])}`,
+      );
     else if (mistyped) add("value", mistyped);
     seen.add(key.toLowerCase());
     if (issues.length >= 20) return issues;
@@ -86,9 +92,9 @@ export function bindInputs(manifest: Manifest, given: Given): Bound | Refusal {
   const declared = manifest.variables ?? [];
   const variables = [...listOf(given.variables)];
   const isGoal = ({ key }: { key: string }): boolean => key === "goal";
-  if (goal !== undefined && declared.some(isGoal) && !variables.some(isGoal))
+  if (goal !== undefined && (declared.some(isGoal) || manifest.function?.takesAny) && !variables.some(isGoal))
     variables.push({ key: "goal", value: goal });
-  const issues = variableIssues(declared, variables, given.variables);
+  const issues = variableIssues(manifest, variables, given.variables);
   const refusal = issues.length ? { code: "VARIABLES_INVALID", issues } : messagesRefusal(manifest, given);
   if (refusal) return refusal;
   const messages = (given.messages ?? []).map(({ content, ...rest }) =>

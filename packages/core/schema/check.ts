@@ -148,11 +148,12 @@ function webhookIssues(step: WebhookStep, path: Where): Issue[] {
 }
 
 /** The mappings with which a child could never start. */
-export function mappingIssues({ variableMappings }: SubRunStep, { variables = [] }: Manifest, path: Where): Issue[] {
+export function mappingIssues({ variableMappings }: SubRunStep, child: Manifest, path: Where): Issue[] {
   if (!variableMappings) return [];
+  const { variables = [] } = child;
   const keys = variables.map(({ key }) => key);
   const declared = new Set(keys);
-  const unknown = Object.keys(variableMappings).find((key) => !declared.has(key));
+  const unknown = Object.keys(variableMappings).find((key) => !declared.has(key) && !child.function?.takesAny);
   const missing = variables.find(({ key, requiresOverride }) => requiresOverride && !own(variableMappings, key));
   const where = [...path, "variableMappings"];
   if (unknown)
@@ -212,7 +213,7 @@ const ownFlowIssues = ({ flow, variables = [] }: Manifest, base: Where): Issue[]
     base,
   );
 
-function rootIssues({ variables = [], steps, limits }: Manifest, base: Where): Issue[] {
+function rootIssues({ variables = [], steps, limits, function: spec }: Manifest, base: Where): Issue[] {
   const count = allSteps(steps).length;
   const tooMany = count > (limits?.maxSteps ?? count);
   return [
@@ -222,7 +223,10 @@ function rootIssues({ variables = [], steps, limits }: Manifest, base: Where): I
       (key) => `An earlier variable is named "${key}" too, case aside. Rename one`,
     ),
     ...variables.flatMap((variable, at) =>
-      issue([...base, "variables", at, "value"], variable.value !== undefined && typeProblem(variable, variable.value)),
+      issue(
+        [...base, "variables", at, "value"],
+        !spec && variable.value !== undefined && typeProblem(variable, variable.value),
+      ),
     ),
     ...issue(
       [...base, "limits", "maxSteps"],

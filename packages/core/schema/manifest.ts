@@ -17,6 +17,7 @@ import {
   variablePath,
 } from "./fields.ts";
 import { flowSchema } from "./flow.ts";
+import type { FunctionSpec, RunStep } from "./function-steps.ts";
 import { contract, onError, outerLoop, policies } from "./governance.ts";
 import { message } from "./messages.ts";
 import type { TurnStep } from "./turn-steps.ts";
@@ -255,8 +256,9 @@ export type Step =
   | WaitStep
   | CodeStep
   | SubRunStep
-  | TurnStep;
-export type Manifest = z.infer<typeof manifestFields> & { steps: Step[] };
+  | TurnStep
+  | RunStep;
+export type Manifest = z.infer<typeof manifestFields> & { steps: Step[]; function?: FunctionSpec };
 export type Variable = z.infer<typeof variable>;
 export type History = z.infer<typeof history>;
 export type ConnectionUse = NonNullable<Manifest["connections"]>[number];

@@ -4,6 +4,7 @@ import { type Path, parsePath, parseReference, rootOf } from "../values/paths.ts
 import { templatePaths } from "../values/template.ts";
 import { type Compaction, wantsSummary } from "./compaction.ts";
 import type { Queue, RunFlow } from "./flow.ts";
+import { idOfPath, pathOfKey, type StepKey, typeOfKey } from "./function-steps.ts";
 import type { Policies, PolicyRule } from "./governance.ts";
 import type { LoopStep, Manifest, Step } from "./manifest.ts";
 import type { Message } from "./messages.ts";
@@ -15,8 +16,8 @@ export const EVERYTHING = "*";
 
 /** A step with what can be known about it before it runs. Names are lower-cased roots of variables. */
 export interface Node<S extends Step = Step> {
-  /** The step's place in `Program.nodes`, and among its siblings. */
-  key: number;
+  key: StepKey;
+  /** Its place among its siblings. A function's step has none, which is -1. */
   index: number;
   path: string;
   step: S;
@@ -39,6 +40,8 @@ export interface Program {
   manifest: Manifest;
   roots: Node[];
   nodes: Node[];
+  /** The steps that one run of a function has under way. */
+  called?: ReadonlyMap<string, Node>;
   /** Owns the task that summarizes the conversation. It is in `nodes`, and in no list of steps. */
   summarizer?: Node;
   defaults: Map<string, Json>;
@@ -131,6 +134,8 @@ function pathsOf(step: Step): Path[] {
     case "sequence":
     case "function":
       return [["input"], ["output"]];
+    case "run":
+      return [];
     case "loop":
       return step.loop.source ? [parseReference(step.loop.source)] : [];
   }
@@ -234,8 +239,18 @@ export function compile(manifest: Manifest): Program {
   return program;
 }
 
-export function nodeAt<S extends Step = Step>(program: Program, key: number): Node<S> {
-  const node = program.nodes[key];
+/** A step that a function has called. `fields` are all but its id and its type, which the key holds. */
+export function calledNode({ manifest, defaults }: Program, key: string, fields?: JsonObject): Node {
+  const path = pathOfKey(key);
+  const step = { ...fields, id: idOfPath(path), type: typeOfKey(key) } as Step;
+  // Programs are shared between runs, so the node is made in one of its own.
+  const apart: Program = { manifest, defaults, roots: [], nodes: [], spellings: new Set(), remembered: new Set() };
+  return Object.assign(addNode(apart, step, -1), { key, path });
+}
+
+/** Of a function's step that has ended, this gives only the id, the path and the type. */
+export function nodeAt<S extends Step = Step>(program: Program, key: StepKey): Node<S> {
+  const node = typeof key === "number" ? program.nodes[key] : (program.called?.get(key) ?? calledNode(program, key));
   if (!node) throw new Error(`The run refers to step ${key}, which its manifest does not have.`);
   return node as Node<S>;
 }

@@ -7,7 +7,7 @@ import type { ApprovalStep, Step } from "./manifest.ts";
  */
 export type TurnStep = GraphStep | SequenceStep | FunctionStep;
 
-type Common = Pick<
+export type Common = Pick<
   ApprovalStep,
   "id" | "name" | "when" | "outputVariable" | "includeInFinalOutput" | "history" | "extensions" | "policies"
 >;

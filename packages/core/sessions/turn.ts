@@ -1,3 +1,4 @@
+import type { StepKey } from "../schema/function-steps.ts";
 import type { Plan } from "../schema/program.ts";
 import { nodeAt } from "../schema/program.ts";
 import type { Failure } from "../values/errors.ts";
@@ -32,7 +33,7 @@ export function agentNamed(plan: Plan, name?: string): Placed | undefined {
   return all.find((placed) => placed.agent.name === name) ?? all[0];
 }
 
-export const agentAt = (plan: Plan, step: number): Placed | undefined =>
+export const agentAt = (plan: Plan, step: StepKey): Placed | undefined =>
   agentNamed(plan, nodeAt(plan.program, step).step.name);
 
 export const signatureOf = ({ program }: Plan, placed: Placed | undefined): { author: string; branch?: string } => ({

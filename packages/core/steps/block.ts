@@ -21,6 +21,7 @@ import { graphStep } from "./graph.ts";
 import { keptOf, saveCheckpoint, takeUp, takeUpChildren } from "./kept.ts";
 import { loopStep } from "./loop.ts";
 import { promptStep } from "./prompt/prompt.ts";
+import { runStep } from "./run.ts";
 import { sequenceStep } from "./sequence.ts";
 import { subRunStep } from "./sub-run.ts";
 import { toolStep } from "./tool.ts";
@@ -40,6 +41,7 @@ const STEP_TYPES: { [S in Step as S["type"]]: () => StepType<S> } = {
   graph: () => graphStep,
   sequence: () => sequenceStep,
   function: () => functionStep,
+  run: () => runStep,
   tool: () => toolStep,
   sleep: () => sleepStep,
   wait: () => waitStep,
@@ -54,7 +56,8 @@ const mayContinue = (stop: Stop): boolean => isOwnFault(stop) && !REFUSALS.inclu
 
 export const emptyBlock = (): Block => ({ next: 0, branches: [], scope: {} });
 
-function locate(change: Change, { step, frame }: Branch, scopes: Scope[], fanOut = 1): At {
+export function locate(change: Change, { step, frame, call }: Branch, around: Scope[], fanOut = 1): At {
+  const scopes = call ? [call.given, ...around] : around;
   const node = nodeAt(change.plan.program, step);
   return {
     change,
@@ -77,7 +80,7 @@ export function outputProblem({ plan, values }: Change, output: Slot | undefined
   );
 }
 
-function abandonBranch(at: At, branch: Branch): void {
+export function abandonBranch(at: At, branch: Branch): void {
   const { run } = at.change;
   if (branch.state !== undefined) typeOf(at.node.step).abandon?.(at, branch.state);
   abandonCalls(at.change, branch.frame);
@@ -97,7 +100,7 @@ function saveWrites({ change, node, owner, scopes: [scope = {}] }: At): void {
   if (node.step.type === "loop") saveCheckpoint(change, owner.frame, slotsNamed(change.values, scope, node.writes));
 }
 
-function pollStep(at: At, branch: Branch): Progress {
+export function pollStep(at: At, branch: Branch): Progress {
   if (branch.oversized) return done(branch.oversized);
   const type = typeOf(at.node.step);
   branch.state ??= type.begin(at);

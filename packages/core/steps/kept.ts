@@ -44,7 +44,9 @@ function reopenLoop({ change, owner }: At, { iterations }: LoopState, kept: Kept
   }
 }
 
-function takeUpWait({ change, owner }: At, wait: Exclude<Wait, QueueWait>): void {
+export function takeUpWait({ change, owner }: At, wait: Exclude<Wait, QueueWait>): void {
+  // A deadline that has passed meanwhile has no timer, and is seen at the start of a commit.
+  change.unfinished ||= wait.deadline !== undefined && wait.deadline <= change.now;
   if (wait.kind === "approval" && !wait.decision) askAgain(change, { ...wait, owner });
   else if (wait.kind === "signal") change.run.waits.push({ ...wait, owner, listed: undefined, asked: wait.asked + 1 });
   else change.run.waits.push({ ...wait, owner });

@@ -38,11 +38,15 @@ export function lostInJson(value: unknown): string | undefined {
   return isOpaque && !("toJSON" in value) ? `A value of type ${kind}` : undefined;
 }
 
-/** As `JSON.stringify` for what a user's code gave, but a BigInt becomes text, and it throws where something would be lost. */
-export function exactJson(value: unknown): string {
+/**
+ * As `JSON.stringify` for what a user's code gave, but it throws where something would be lost. A BigInt becomes text and
+ * a field that is a function is dropped, unless the value `isTyped`.
+ */
+export function exactJson(value: unknown, { isTyped = false } = {}): string {
   const text = JSON.stringify(value ?? null, function (this: Record<string, unknown>, key, converted: unknown) {
-    const lost = lostInJson(this[key] instanceof Date ? this[key] : converted);
-    if (lost && (!key || typeof converted !== "function"))
+    const isRetyped = isTyped && typeof converted === "bigint";
+    const lost = isRetyped ? "A BigInt" : lostInJson(this[key] instanceof Date ? this[key] : converted);
+    if (lost && (!key || isTyped || typeof converted !== "function"))
       throw new TypeError(`${lost}${key && ` at "${key}"`} cannot be stored as JSON`);
     return typeof converted === "bigint" ? String(converted) : converted;
   });

@@ -25,6 +25,10 @@ export const LIMITS = {
   toolCallsPerReply: 128,
   conversationMessages: 500,
   conversationBytes: 2 * MB,
+  /** A function's results are read again whenever it wakes. */
+  functionResultBytes: 64 * MB,
+  /** `step.run` shares its invocation with the function, which must first catch up. */
+  runStepTimeoutMs: 840_000,
   webhookBytes: MB,
   signalBytes: 256 * 1024,
   signalKeyBytes: 256,

@@ -6,6 +6,7 @@ import { failure, failureOf } from "../../core/values/errors.ts";
 import { wellFormed } from "../../core/values/whole.ts";
 import { noteCall } from "../admission/pace.ts";
 import { deliverCallbacks } from "../callbacks/deliver.ts";
+import { runStep } from "../functions/run-step.ts";
 import { Share } from "../host/capacity.ts";
 import type { Engine } from "../host/engine.ts";
 import { apply, send } from "../runs/apply.ts";
@@ -25,7 +26,8 @@ import { directChild, report } from "../tasks/sub-runs.ts";
 import { callTool } from "../tasks/tool.ts";
 import { callWebhook } from "../tasks/webhook.ts";
 
-type Kind = (Work | Chore)["kind"];
+/** A replay is no single piece of I/O, and has a file of its own. */
+type Kind = Exclude<(Work | Chore)["kind"], "replay">;
 
 let inTurn: Promise<typeof import("../sessions/tasks/perform.ts")> | undefined;
 
@@ -44,6 +46,7 @@ const performerOf = (kind: Kind, { turn }: Run): Performer<Kind> =>
       hooks: performInTurn,
       webhook: callWebhook,
       code: runCode,
+      run: runStep,
       callback: deliverCallbacks,
       report,
       direct: directChild,
@@ -65,6 +68,12 @@ function timedOut({ plan, task, timer }: Assignment): Outcome {
     return {
       type: "result",
       error: failure("TOOL_TIMEOUT", `The tool timed out after ${timeoutMs} ms.`),
+      repeatable: true,
+    };
+  if (timer.acted && job.kind === "run")
+    return {
+      type: "result",
+      error: failure("STEP_TIMEOUT", `It timed out after ${timeoutMs} ms. Raise its timeoutMs if it needs longer.`),
       repeatable: true,
     };
   const setting = job.kind === "model" ? "limits.providerTimeoutMs" : "timeoutMs";
@@ -98,9 +107,9 @@ async function outcomeOf(assignment: Assignment, control: AbortController): Prom
   engine.working.add(control);
   let finished = false;
   const work = performerOf(
-    task.job.kind,
+    task.job.kind as Kind,
     run,
-  )(assignment)
+  )(assignment as Assignment<Kind>)
     .catch((error: unknown): Outcome => ({ type: "failed", error: failureOf(error) }))
     .then((outcome) => {
       finished = true;
@@ -137,6 +146,7 @@ export async function claimFor(
 
 export interface Performing {
   held?: Assignment["held"];
+  code?: Assignment["code"];
   /** Who claims the next model call in the settle's commit, if anyone. */
   next?(): Claimant | undefined;
 }
@@ -149,7 +159,7 @@ export async function perform(
   engine: Engine,
   run: Run,
   task: Task,
-  { held, next }: Performing = {},
+  { held, code, next }: Performing = {},
 ): Promise<Committed | undefined> {
   const control = new AbortController();
   const { signal } = control;
@@ -157,11 +167,12 @@ export async function perform(
   const [timer, began] = [new Timer(engine, run, task), engine.clock.now()];
   const memory = new Share(engine.memory.tasks, signal, timer.inQueue);
   const log = new LogReader(engine, run, memory);
-  const settled = outcomeOf({ engine, run, plan, log, task, signal, timer, held } as Assignment, control).then(
+  const settled = outcomeOf({ engine, run, plan, log, task, signal, timer, held, code } as Assignment, control).then(
     async (outcome) => {
       if (!outcome) return undefined;
       if (run.places) await noteCall(engine, run, task, began, outcome);
-      const alone = run.tasks.length === 1 && outcome.type === "reply" && !outcome.rest;
+      const isQuiet = outcome.type === "reply" ? !outcome.rest : run.function !== undefined;
+      const alone = isQuiet && run.tasks.every((other) => other === task || other.job.kind === "replay");
       const input = { type: "settle", token: task.lease?.token ?? "", outcome, next: next?.() } as const;
       const until = Math.max(timer.leaseEnd, engine.clock.now() + engine.patienceMs);
       return apply(engine, run, input, { known: alone ? run : undefined, until });

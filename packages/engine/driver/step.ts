@@ -5,7 +5,7 @@ import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
 import { failureOf } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
 import { randomId } from "../host/ids.ts";
-import type { Hop, Invocation, Reply } from "../host/machine.ts";
+import { FUNCTION_TIMEOUT_SECONDS, type Hop, type Invocation, type Reply } from "../host/machine.ts";
 import { failOnFault } from "../runs/apply.ts";
 import type { Committed } from "../runs/commit.ts";
 import { laneFor, roomOf, spanOf, startDrivers, waitFor } from "../runs/drivers.ts";
@@ -13,6 +13,7 @@ import { loadRun } from "../runs/records.ts";
 import { patiently } from "../store/patience.ts";
 import { runErrand } from "./errands.ts";
 import { claimFor, leasedBy, perform } from "./perform.ts";
+import { replay } from "./replay.ts";
 
 /** A Standard execution's history holds 25,000 events, so a driver hands over long before. */
 export const MAX_HOPS = 500;
@@ -72,6 +73,13 @@ async function drive(engine: Engine, { hop: last, retried }: Invocation<Hop>, lo
     if (!claimed) return STOP;
     ({ run, task } = claimed);
     if (!task) return steer(engine, hop, claimed, false);
+  }
+
+  if (task.job.kind === "replay") {
+    const now = engine.clock.now();
+    const roomMs = Math.min(roomOf(hop, now), began + FUNCTION_TIMEOUT_SECONDS * 1000 - LEASE_MARGIN_MS - now);
+    const held = await replay(engine, run, { ...claimant(engine, hop, now), token: task.lease?.token ?? "", roomMs });
+    return held ? steer(engine, hop, held, true) : STOP;
   }
 
   let next = undefined as Claimant | undefined;

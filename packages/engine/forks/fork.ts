@@ -1,4 +1,4 @@
-import { fitKept } from "../../core/forks/fit.ts";
+import { fitInheritance } from "../../core/forks/fit.ts";
 import { depthOf, submittedAt } from "../../core/record/children.ts";
 import type { Inheritance } from "../../core/record/kept.ts";
 import { isActive, type Run } from "../../core/record/run.ts";
@@ -64,15 +64,17 @@ export async function planFork(engine: Engine, run: Run, { request: asked, origi
   const program = compile(settings.manifest);
   const inherits = whole ?? (await inheritBefore(original, from ?? "", program));
   const replaced = new Set(listOf(asked.variables).map(({ key }) => key.toLowerCase()));
-  const kept = fitKept({ agents: settings.agents, replaced }, inherits.kept, program.roots);
+  const fitted = fitInheritance({ agents: settings.agents, replaced }, inherits, program);
+  const actsAnew =
+    !!program.manifest.function || program.roots.some((node) => !own(fitted.kept, node.step.id) && mayAct(node));
   const isSameSummary = settings.compaction?.dropped === old.compaction?.dropped;
   const last = whole ? run : await lastOfLine(engine, run);
   const isUnfinished = !last.forkedTo && (last.status === "failed" || last.status === "cancelled");
   return {
     original,
     last,
-    replaces: !!whole || (isUnfinished && program.roots.some((node) => !own(kept, node.step.id) && mayAct(node))),
-    inherits: { ...inherits, kept, summary: isSameSummary ? inherits.summary : undefined },
+    replaces: !!whole || (isUnfinished && actsAnew),
+    inherits: { ...fitted, summary: isSameSummary ? inherits.summary : undefined },
     start: { ...start, budget: budgetFor(run, asked), lineage: { submittedAt: submittedAt(run), depth: depthOf(run) } },
     settings: { ...settings, confidential: settings.confidential ?? old.confidential },
   };

@@ -4,7 +4,7 @@ import { CHECKPOINTS, type Checkpoint } from "../../core/record/kept.ts";
 import type { Run } from "../../core/record/run.ts";
 import type { Channel } from "../../core/record/signals.ts";
 import type { Bindings } from "../../core/record/variables.ts";
-import { type Program, topOf } from "../../core/schema/program.ts";
+import { nodeAt, type Program, topOf } from "../../core/schema/program.ts";
 import { type Cursor, compareCursors, START } from "../../core/values/cursor.ts";
 import type { Engine } from "../host/engine.ts";
 import { LogReader } from "../store/log.ts";
@@ -25,7 +25,7 @@ export interface History {
 }
 
 /** One pass over the log. It keeps nothing of the iterations that have ended, and loads no value. */
-export async function readSteps(engine: Engine, run: Run, { nodes }: Program): Promise<History> {
+export async function readSteps(engine: Engine, run: Run, program: Program): Promise<History> {
   const history: Omit<History, "cutOff"> = { ended: new Map(), ends: new Map(), heard: new Map(), begun: run.cursor };
   const blocks = new Map<number, string>();
   for await (const { events, entries, after, last } of new LogReader(engine, run).commits(START)) {
@@ -33,9 +33,9 @@ export async function readSteps(engine: Engine, run: Run, { nodes }: Program): P
     const wrote = new Map(checkpoints.map((one) => [one.frame, one.wrote]));
     if (!compareCursors(after, START)) Object.assign(history, { begun: last, given: wrote.get(0) });
     for (const { type, owner, data = {}, slots } of events) {
-      const node = owner && nodes[owner.step];
+      const node = owner && nodeAt(program, owner.step);
       if (!node) continue;
-      const [{ frame }, top] = [owner, topOf(node).step.id];
+      const [{ frame }, top] = [owner, topOf(node).path];
       if (/^step\.(started|skipped|kept)$/.test(type)) blocks.set(frame, blockName(data.parentFrameId, data.iteration));
       if (/^loop\.iteration\.(completed|failed)$/.test(type)) history.ended.delete(blockName(frame, data.iteration));
       if (type === "signal.received") history.heard.set(top, hear(history.heard.get(top), data));
@@ -44,7 +44,10 @@ export async function readSteps(engine: Engine, run: Run, { nodes }: Program): P
       const name = blocks.get(frame) ?? "";
       const end = isSkipped ? { skipped: true } : { done: { output: slots?.output }, wrote: wrote.get(frame) };
       const steps = history.ended.get(name) ?? Object.create(null);
-      history.ended.set(name, Object.assign(steps, { [node.step.id]: { type: node.step.type, frame, ...end } }));
+      history.ended.set(
+        name,
+        Object.assign(steps, { [node.parent ? node.step.id : top]: { type: node.step.type, frame, ...end } }),
+      );
       history.ends.set(top, last);
       blocks.delete(frame);
     }

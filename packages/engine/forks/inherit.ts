@@ -1,5 +1,6 @@
 import { keptBefore } from "../../core/forks/fit.ts";
 import { gather, keptSteps } from "../../core/forks/gather.ts";
+import { calledBefore, gatherFunction } from "../../core/functions/forks.ts";
 import { childRunId } from "../../core/record/children.ts";
 import { generationOf, type Inheritance, identityOf, type Kept, type KeptChild } from "../../core/record/kept.ts";
 import { isFinal, type Run } from "../../core/record/run.ts";
@@ -27,12 +28,20 @@ export async function readOriginal(engine: Engine, run: Run): Promise<Original> 
   const plan = await log.plan();
   const history = await readSteps(engine, run, plan.program);
   const { ended } = history;
-  const kept = await log.read((values) => gather({ run, plan, values, ended }, plan.program.roots, run.root));
+  const kept = await log.read((values) => {
+    const source = { run, plan, values, ended };
+    return run.function ? gatherFunction(source, run.function) : gather(source, plan.program.roots, run.root);
+  });
   return { run, plan, log, history, kept: copyOf(kept) };
 }
 
 /** Until its logs have been copied, an inheritance has the uid under which they lie now. */
-async function inheritanceOf({ run, log }: Original, kept: Kept, cursor: Cursor): Promise<Inheritance> {
+async function inheritanceOf(
+  { run, log }: Original,
+  kept: Kept,
+  cursor: Cursor,
+  keepBelow = run.serial + 1,
+): Promise<Inheritance> {
   const { runId, uid, serial, settings, manifestHash } = run;
   if (generationOf(run) >= MAX_GENERATIONS) {
     const message = `The run is the last of ${MAX_GENERATIONS} forks in a row, which is the limit. Submit a new run.`;
@@ -40,7 +49,8 @@ async function inheritanceOf({ run, log }: Original, kept: Kept, cursor: Cursor)
   }
   const summary = await log.read((values) => findSlot(values, [run.root.scope], SUMMARY));
   const logs = [...(run.fork?.logs ?? []), { cursor, settings, manifestHash }];
-  return { uid, serial, kept, summary, fork: { from: runId, logs } };
+  const journal = run.function && { journal: run.function.journal, bytes: run.function.bytes, keepBelow };
+  return { uid, serial, kept, summary, function: journal, fork: { from: runId, logs, after: serial } };
 }
 
 /** A child that had not ended is taken over with its parent. One that was never started has only what it was to inherit. */
@@ -64,12 +74,15 @@ export async function takeOver(engine: Engine, original: Original): Promise<Inhe
 /** The work before the step `from` of the new program. The log is needed only as far as that goes. */
 export async function inheritBefore(original: Original, from: string, program: Program): Promise<Inheritance> {
   const { run, plan, log, history } = original;
-  const kept = keptBefore(from, original.kept, plan.program, program);
+  const { kept, keepBelow } = run.function
+    ? calledBefore(from, original.kept)
+    : { kept: keptBefore(from, original.kept, plan.program, program), keepBelow: undefined };
   const ids = Object.keys(kept);
   const later = (a: Cursor, b: Cursor): Cursor => (compareCursors(a, b) < 0 ? b : a);
   // A summary of the conversation is made before the first step, so it goes with that.
   const cursor = ids.map((id) => history.ends.get(id) ?? history.begun).reduce(later, history.begun);
-  const { summary, ...rest } = await inheritanceOf(original, kept, cursor);
+  // The pages of a function's journal may have been written at any later time.
+  const { summary, ...rest } = await inheritanceOf(original, kept, run.function ? run.cursor : cursor, keepBelow);
   const channels = ids.flatMap((id) => history.heard.get(id) ?? []);
   const signals = channels.length ? await log.read((values) => takenOnly(values, run, channels)) : undefined;
   return { ...rest, signals, summary: ids.some((id) => history.ends.has(id)) ? summary : undefined };

@@ -4,7 +4,7 @@ import { isFinal, type Run } from "../../core/record/run.ts";
 import { effectOf } from "../../core/record/webhook.ts";
 import { json } from "../../core/schema/fields.ts";
 import type { WebhookStep } from "../../core/schema/manifest.ts";
-import { type Node, type Plan, type Settings, topOf } from "../../core/schema/program.ts";
+import { type Node, nodeAt, type Plan, type Settings, topOf } from "../../core/schema/program.ts";
 import type { ForkRequest } from "../../core/schema/request.ts";
 import { canonical, own } from "../../core/values/json.ts";
 import type { Slot } from "../../core/values/slots.ts";
@@ -52,17 +52,17 @@ type Sent = { calls: Iterable<Made & { plan?: Plan }>; children: Iterable<Repeat
 async function sentBy(log: LogReader, { runId }: Run, counts: (frame: number) => boolean): Promise<Sent> {
   const [calls, children] = [new Map<string, Made & { plan?: Plan }>(), new Map<string, RepeatedCall>()];
   const [tops, inputs, asking] = [
-    new Map<Node, number>(),
+    new Map<Node["key"], number>(),
     new Map<string, Slot | undefined>(),
     new Map<unknown, string>(),
   ];
   for await (const { events, plan } of log.everyCommit()) {
     for (const { type, owner, data = {}, slots } of events) {
-      const node = owner && plan.program.nodes[owner.step];
+      const node = owner && nodeAt(plan.program, owner.step);
       if (!node) continue;
       const { frame } = owner;
-      if (type === "step.started" && !node.parent) tops.set(node, frame);
-      if (!counts(tops.get(topOf(node)) ?? 0)) continue;
+      if (type === "step.started" && !node.parent) tops.set(node.key, frame);
+      if (!counts(tops.get(topOf(node).key) ?? 0)) continue;
       const [call, about] = [`${frame} ${data.toolCallId}`, { runId, stepPath: node.path }];
       if (type === "model.tool.requested") inputs.set(call, slots?.input);
       if (type === "approval.requested") asking.set(data.approvalId, call);
@@ -72,6 +72,7 @@ async function sentBy(log: LogReader, { runId }: Run, counts: (frame: number) =>
       // A key that the engine makes is another in the fork, so only the manifest's own can stop a second effect.
       if (type === "webhook.attempt.started" && isUnkeyed(node.step as WebhookStep))
         calls.set(`frame ${frame}`, { ...about, method: data.method });
+      if (type === "function.started" && data.effect === "irreversible") calls.set(`frame ${frame}`, about);
       // A sub-run's fork has its number, and its log.
       const { childRunId = "" } = type === "sub-run.started" ? data : {};
       if (childRunId) children.set(childRunId.replace(/^.*_/, ""), { ...about, runId: childRunId });
@@ -133,7 +134,11 @@ async function gatherRepeats(engine: Engine, planned: PlannedFork, into: ForkPre
     for (const runId of last.forkedTo ? [last.forkedTo] : (last.rerunBy ?? [])) {
       const fork = await loadRun(engine.table, { tenant: last.tenant, runId });
       if (fork && !fork.deleted)
-        await gatherLine(await readOriginal(engine, fork), await lastOfLine(engine, fork), first.run.serial);
+        await gatherLine(
+          await readOriginal(engine, fork),
+          await lastOfLine(engine, fork),
+          fork.fork?.after ?? first.run.serial,
+        );
       else if (++into.repeatCount <= MAX_CALLS) into.repeats.push({ runId, stepPath: "", unknown: true });
     }
   };

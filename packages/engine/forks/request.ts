@@ -44,6 +44,13 @@ async function variablesFor(
   const { run, plan, log, history, kept } = original;
   const replaced = listOf(asked.variables);
   const declared = (manifest?.variables ?? []).filter(({ key }) => !replaced.some((one) => one.key === key));
+  const { input } = run.function ?? {};
+  if (input) {
+    const all = await log.read((values) => values.get<JsonObject>({ fields: values.get(input) }));
+    const isTaken = (key: string): boolean =>
+      manifest?.function?.takesAny ? !replaced.some((one) => one.key === key) : declared.some((one) => one.key === key);
+    return [...replaced, ...listOf(all).filter(({ key }) => isTaken(key))];
+  }
   const names = (plan.program.manifest.variables ?? []).map(({ key }) => key.toLowerCase());
   const given = await log.read((values) =>
     values.get<JsonObject>({ fields: history.given ?? slotsNamed(values, run.root.scope, names) }),

@@ -33,6 +33,8 @@ export interface Engine extends Ports {
   working: Set<AbortController>;
   /** Each ends when an irreversible call of this process has been made and settled. */
   irreversible: Set<Promise<unknown>>;
+  /** The process is about to end, so a function begins no more work in it. */
+  isClosing?: boolean;
   halted: AbortController;
 }
 

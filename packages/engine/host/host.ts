@@ -1,5 +1,6 @@
 import type { Manifest } from "../../core/schema/manifest.ts";
 import type { Config, Env } from "./config.ts";
+import type { Agents } from "./function-agent.ts";
 import type { ModelProvider } from "./model.ts";
 import type { CredentialHook, Tool } from "./tool.ts";
 
@@ -20,6 +21,7 @@ export type TriggerSource = (delivery: {
 /** The exports of the user's module. */
 export interface UserModule {
   tools?: Tool[];
+  agents?: Agents;
   plugins?: unknown[];
   /** Agents' callbacks and workflows' function nodes, by the names that `moduleOf` gives them. */
   functions?: Record<string, UserFunction>;

@@ -112,6 +112,8 @@ export interface Ports {
   egress?: Egress;
   /** This process cannot reach the private network that tasks run in, so it asks no MCP server about a submission. */
   isApart?: boolean;
+  /** Calls `work` when no promise job is waiting. `setImmediate` by default. */
+  nextTurn?(work: () => void): void;
   clock: Clock;
   log: Log;
   /** A long random secret that lasts as long as the store. Signing and encryption keys are derived from it. */

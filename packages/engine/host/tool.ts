@@ -18,10 +18,10 @@ export interface ToolContext {
 }
 
 // biome-ignore lint/suspicious/noExplicitAny: a list of tools holds many input types
-export interface Tool<Input = any> {
+export interface Tool<Input = any, Output = unknown, Given = unknown> {
   name: string;
   description: string;
-  input: z.ZodType<Input> | JsonObject;
+  input: z.ZodType<Input, Given> | JsonObject;
   /** "irreversible" by default. */
   effect?: Effect;
   requiresApproval?: boolean | ((input: Input) => boolean | Promise<boolean>);
@@ -32,10 +32,12 @@ export interface Tool<Input = any> {
   timeoutMs?: number;
   /** Further tries after a throw or a time-out. An irreversible tool gets them only after `acted: false`. */
   retries?: number;
-  execute(input: Input, context: ToolContext): unknown;
+  execute(input: Input, context: ToolContext): Output;
 }
 
 /** Supplies the bearer token of a connection whose auth type is "oauth". */
 export type CredentialHook = (request: { connection: string; tenant: string }) => string | Promise<string>;
 
-export const defineTool = <Input = JsonObject>(tool: Tool<Input>): Tool<Input> => tool;
+export const defineTool = <Input = JsonObject, Output = unknown, Given = unknown>(
+  tool: Tool<Input, Output, Given>,
+): Tool<Input, Output, Given> => tool;

@@ -74,7 +74,8 @@ function addResult(transcript: Transcript, message: Message, effect: boolean | u
 
 export function readTranscript(values: Values, plan: Plan, node: Node<PromptStep>, entries: Entry[]): Transcript {
   const transcript: Transcript = { opening: [], rounds: [], compactions: 0, effects: [], reviews: [] };
-  const first = entries[0]?.kind === "opening" ? entries[0].bindings : {};
+  // A function's step has a new opening if it is called with other texts after a resume.
+  const first = entries.findLast((entry) => entry.kind === "opening")?.bindings ?? {};
   values.getAll(entries.flatMap(slotsOf));
   const variables = variablesOf(values, plan, node, first);
   const policy = node.policies.context ?? {};

@@ -1,6 +1,7 @@
 import type { Addition } from "../../core/record/change.ts";
 import type { LoggedEvent } from "../../core/record/events.ts";
 import type { Run } from "../../core/record/run.ts";
+import type { StepKey } from "../../core/schema/function-steps.ts";
 import type { Cursor } from "../../core/values/cursor.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { JsonObject } from "../../core/values/json.ts";
@@ -20,7 +21,7 @@ export interface Commit extends Addition {
 /** An event as a row, since DynamoDB bills by the kilobyte and most events are mostly field names. */
 type Row = [
   type: LoggedEvent["type"],
-  step: number | null,
+  step: StepKey | null,
   frame: number | null,
   data: JsonObject | null,
   slots: Record<string, Slot> | null,
@@ -58,7 +59,7 @@ function toRow({ type, owner, data, slots }: LoggedEvent): ShortRow {
 
 const fromRow = ([type, step, frame, data, slots]: ShortRow): LoggedEvent => ({
   type,
-  owner: typeof step === "number" && typeof frame === "number" ? { step, frame } : undefined,
+  owner: step != null && typeof frame === "number" ? { step, frame } : undefined,
   data: data ?? undefined,
   slots: slots ?? undefined,
 });

@@ -1,4 +1,5 @@
 import pMap from "p-map";
+import { withSteps } from "../../core/functions/plan.ts";
 import { type EarlierLog, generationOf } from "../../core/record/kept.ts";
 import type { Run } from "../../core/record/run.ts";
 import { compile, type Plan, type Settings } from "../../core/schema/program.ts";
@@ -130,7 +131,9 @@ export class LogReader implements Stored {
     const settings = await this.read((values) => values.load<Settings>(ref));
     const program = programs.get(manifestHash) ?? compile(settings.manifest);
     programs.set(manifestHash, program);
-    return { program, settings };
+    const plan = { program, settings };
+    const isOwn = (generation ?? generationOf(this.#run)) === generationOf(this.#run);
+    return this.#run.function && isOwn ? this.read((values) => withSteps(plan, this.#run, values)) : plan;
   }
 
   /** The commits from the one at `from` up to the one at `to`. Each names the next, so a gap cannot pass unseen. */

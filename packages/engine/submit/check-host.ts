@@ -12,6 +12,7 @@ import { own } from "../../core/values/json.ts";
 import { LIMITS } from "../../core/values/limits.ts";
 import { isoOf } from "../../core/values/time.ts";
 import { callbackIssues, destinationIssues } from "../callbacks/checks.ts";
+import { isObjectSchema } from "../host/agents.ts";
 import { DRIVERS, providerIn } from "../host/config.ts";
 import { timingIssues } from "../host/cron.ts";
 import type { Host } from "../host/host.ts";
@@ -22,12 +23,6 @@ const IN_POLICY = ["input", "tool", "tenant"];
 
 export const policyIssues = (rules: PolicyRule[] = []): Issue[] =>
   rules.flatMap(({ when }, index) => issue(["policy", index, "when"], problemReading(when, IN_POLICY)));
-
-/** JSON Schema ignores the keywords that it does not know, so bare fields would admit any arguments. */
-const isObjectSchema = (schema: object): boolean =>
-  Object.keys(schema).length === 0 ||
-  (!Object.values(schema).some((value) => value?._zod ?? value?._def) &&
-    ["type", "properties", "$ref", "$schema", "anyOf", "oneOf", "allOf"].some((keyword) => keyword in schema));
 
 /** Other runtimes' names for `requiresApproval`. A tool with one would run unasked. */
 const APPROVAL_FLAG = /^(requires?|needs?)_?(approval|confirmation)$/i;

@@ -7,6 +7,7 @@ import { problemReading } from "../../core/values/expression.ts";
 import { own } from "../../core/values/json.ts";
 import { callbackIssues } from "../callbacks/checks.ts";
 import type { Host } from "../host/host.ts";
+import { notInSession } from "./prepare.ts";
 
 type Where = Issue["path"];
 
@@ -73,6 +74,7 @@ function agentIssues(
   const required = session ? [] : (manifest.variables ?? []).filter(({ requiresOverride }) => requiresOverride);
   return [
     ...issue([...base, "session"], session && !goal && "A turn needs a message. Give its text as goal"),
+    ...issue([...base, "session"], session && manifest.function && notInSession(agent)),
     ...required.flatMap(({ key }) =>
       issue(
         [...base, "variables"],
@@ -84,7 +86,9 @@ function agentIssues(
     ...Object.keys(variables).flatMap((key) =>
       issue(
         [...base, "variables", key],
-        !declared.includes(key) && `The agent "${agent}" declares no variable "${key}". ${suggest(key, declared)}`,
+        !declared.includes(key) &&
+          !manifest.function?.takesAny &&
+          `The agent "${agent}" declares no variable "${key}". ${suggest(key, declared)}`,
       ),
     ),
   ];

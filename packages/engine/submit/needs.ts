@@ -117,6 +117,12 @@ export async function needsOf(host: Host, manifest: Manifest, base: Where, optio
     if (typeof message === "string" && said.size < said.add(message).size) needs.issues.push({ path, message });
   };
 
+  // A function's steps are checked as it calls them.
+  for (const field of manifest.function ? (["model", "fallbackModel"] as const) : []) {
+    const reference = manifest[field];
+    if (reference)
+      await check([...base, field], () => modelProblem(host, reference, { id: "", type: "prompt" }, options, needs));
+  }
   for (const owner of new Set([manifest, ...steps.map((found) => found[2])])) {
     if (!wantsSummary(owner.messages)) continue;
     const step = summarizerOf(owner);

@@ -4,11 +4,11 @@ import type { TurnHook } from "../../core/record/turn.ts";
 import type { Settings, Terms } from "../../core/schema/program.ts";
 import type { RunRequest } from "../../core/schema/request.ts";
 import type { Turn } from "../../core/sessions/turn.ts";
-import { StepwellError } from "../../core/values/errors.ts";
+import { invalid, StepwellError } from "../../core/values/errors.ts";
 import { canonical, type JsonObject } from "../../core/values/json.ts";
 import { requireGrants } from "../admission/grants.ts";
 import { type Balance, balanceOf, stepPrice } from "../billing/balance.ts";
-import { loadAccount, requireMonthsRoom } from "../billing/terms.ts";
+import { loadAccount, requireMonthsRoom, type TenantTerms } from "../billing/terms.ts";
 import type { Engine } from "../host/engine.ts";
 import type { Host } from "../host/host.ts";
 import { digest, randomId } from "../host/ids.ts";
@@ -19,7 +19,7 @@ import { loadRun } from "../runs/records.ts";
 import { hostFor, ownKeysOf } from "../tenants/provider-keys.ts";
 import { DEFAULT_TENANT } from "../tenants/tenants.ts";
 import { flowFor } from "./flow.ts";
-import { prepare } from "./prepare.ts";
+import { notInSession, prepare } from "./prepare.ts";
 
 export interface Submission {
   tenant: string;
@@ -49,6 +49,12 @@ export function requireCredit({ config }: Host, tenant: string, balance: Balance
   throw new StepwellError("no_credit", "CREDIT_EXHAUSTED", message);
 }
 
+/** If the tenant's model cost is limited or charged for, the providers whose models need no price. */
+export function freeOfCost(host: Host, tenant: string, terms: TenantTerms): string[] | undefined {
+  const isCharged = host.config.pricing?.modelMultiplier && tenant !== DEFAULT_TENANT;
+  return isCharged || terms.limits?.monthlyModelCostUsd !== undefined ? [...ownKeysOf(host, terms), "echo"] : undefined;
+}
+
 /** A run as it is to be stored, once every check of a submission has passed. */
 export type Accepted = { start: Parameters<typeof createRun>[1]; settings: Settings };
 
@@ -58,16 +64,18 @@ export async function acceptSubmission(engine: Engine, submission: Submission): 
   const { balance, terms } = await loadAccount(table, tenant);
   const [ownKeys, { concurrentRuns, monthlyModelCostUsd } = {}] = [ownKeysOf(host, terms), terms.limits];
   const modelMultiplier = host.config.pricing?.modelMultiplier || undefined;
-  const isMetered = monthlyModelCostUsd !== undefined || (modelMultiplier && tenant !== DEFAULT_TENANT);
+
   const { settings, usesDeployed, sent, variables, budget, providers } = await prepare(
     hostFor(engine, tenant, terms),
     request,
     {
-      freeOfCost: isMetered ? [...ownKeys, "echo"] : undefined,
+      freeOfCost: freeOfCost(host, tenant, terms),
       tenant: unattended || engine.isApart ? undefined : tenant,
       permit: (uses) => requireGrants(engine.table, tenant, uses),
     },
   );
+  if (turn && settings.manifest.function)
+    throw invalid("REQUEST_INVALID", [{ path: ["agent"], message: notInSession(settings.manifest.function.name) }]);
   const confidential = (usesDeployed && tenant !== DEFAULT_TENANT) || undefined;
   // A session orders its own turns, and their variables are not known yet.
   const flow = turn ? undefined : flowFor(tenant, settings.manifest, variables);

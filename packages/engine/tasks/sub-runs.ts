@@ -4,7 +4,7 @@ import type { Order } from "../../core/record/inputs.ts";
 import type { Allowance, Child } from "../../core/record/run.ts";
 import { treeTally } from "../../core/record/tree-limits.ts";
 import { bindInputs, withGoal } from "../../core/schema/bind.ts";
-import type { Plan, Settings } from "../../core/schema/program.ts";
+import { nodeAt, type Plan, type Settings } from "../../core/schema/program.ts";
 import type { Turn } from "../../core/sessions/turn.ts";
 import { agentToolOf, turnOf } from "../../core/sessions/turn.ts";
 import { invalid } from "../../core/values/errors.ts";
@@ -57,11 +57,14 @@ async function startChild(assignment: Assignment<"direct">, child: Child, order:
   const bound = bindInputs(manifest, launch);
   if ("issues" in bound) throw invalid(bound.code, bound.issues);
   const { agents, profiles, width, stream, policy, traced, origin, confidential, forbiddenTools = [] } = plan.settings;
-  const caller = child.owner && plan.program.nodes[child.owner.step]?.step;
+  const caller = child.owner && nodeAt(plan.program, child.owner.step).step;
+  const { model, maxSteps } = plan.settings.changes ?? {};
   const settings: Settings = {
     ...{ manifest, agents, profiles, width, stream, policy, traced, origin, confidential },
     flow: flowFor(run.tenant, manifest, bound.variables, child.detached ? undefined : handedDown(plan.settings.flow)),
     terms: plan.settings.terms,
+    // The manifests were changed when they were pinned. A function's steps are changed as it calls them.
+    changes: model || maxSteps ? { model, maxSteps } : undefined,
     traceparent: traceparentOf(run, plan.settings, `child ${childRunId(run, child.id)}`),
     messages: bound.messages,
     compaction: bound.compaction,

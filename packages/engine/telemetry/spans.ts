@@ -1,5 +1,5 @@
 import type { Run } from "../../core/record/run.ts";
-import type { Plan } from "../../core/schema/program.ts";
+import { nodeAt, type Plan } from "../../core/schema/program.ts";
 import { formatCursor, START } from "../../core/values/cursor.ts";
 import type { Failure } from "../../core/values/errors.ts";
 import type { JsonObject } from "../../core/values/json.ts";
@@ -101,7 +101,7 @@ export async function spansOf(engine: Engine, run: Run, { program }: Plan, stopp
     const span = key === undefined ? undefined : open.get(key);
     if (key !== undefined && type.endsWith(".started")) {
       const parent = open.get(`step ${type === "step.started" ? data.parentFrameId : owner?.frame}`)?.id ?? root.id;
-      const node = owner && program.nodes[owner.step];
+      const node = owner && nodeAt(program, owner.step);
       const task = taskSpan(event);
       const other =
         type === "step.started"

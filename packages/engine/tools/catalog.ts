@@ -6,6 +6,8 @@ import { StepwellError } from "../../core/values/errors.ts";
 import { type JsonObject, own } from "../../core/values/json.ts";
 import { matchesPattern, toolNameOf } from "../../core/values/paths.ts";
 import { isLongInteger } from "../../core/values/whole.ts";
+import { isZod, jsonSchemaOf } from "../host/agents.ts";
+import type { Schema } from "../host/function-agent.ts";
 import type { Host } from "../host/host.ts";
 import type { Check } from "../host/json-schema.ts";
 import { compileSchema } from "../host/json-schema.ts";
@@ -17,17 +19,13 @@ import { mendSchema } from "../models/wire/mend-schema.ts";
 export type Callable = { offer: ToolOffer } & ({ tool: Tool } | { agent: string });
 export type Catalog = Map<string, Callable>;
 
-const isZod = (input: Tool["input"]): input is Exclude<Tool["input"], JsonObject> => "_zod" in input;
-
 const offers = new WeakMap<Tool, ToolOffer>();
 
 export function offerOf(tool: Tool): ToolOffer {
   const known = offers.get(tool);
   if (known) return known;
   const { name, description, input } = tool;
-  const { $schema: _, ...inputSchema } = isZod(input)
-    ? (z.toJSONSchema(input, { io: "input", unrepresentable: "any" }) as JsonObject)
-    : input;
+  const { $schema: _, ...inputSchema } = jsonSchemaOf(input);
   const offer = { name, description, inputSchema };
   offers.set(tool, offer);
   return offer;
@@ -45,22 +43,26 @@ const tooLongForNumber: z.core.$ZodErrorMap = (issue) =>
     : undefined;
 
 /** The arguments as the tool gets them, with a zod schema's defaults and transforms applied, or what is wrong with them. */
-export async function parseInput(
-  callable: Callable,
-  input: JsonObject,
-): Promise<{ value: unknown } | { problem: string }> {
+export function parseInput(callable: Callable, input: JsonObject): Promise<Parsed> {
+  const isServers = "tool" in callable && "serverName" in callable.tool;
   const schema = "tool" in callable ? callable.tool.input : callable.offer.inputSchema;
+  return parseWith(schema, input, isServers ? serversCheck : compileSchema);
+}
+
+type Parsed = { value: unknown } | { problem: string };
+
+export async function parseWith(schema: Schema, input: JsonObject, compile = compileSchema): Promise<Parsed> {
   if (isZod(schema)) {
     const result = await schema.safeParseAsync(structuredClone(input), { error: tooLongForNumber });
     return result.success ? { value: result.data } : { problem: z.prettifyError(result.error) };
   }
-  const isServers = "tool" in callable && "serverName" in callable.tool;
-  const problem = await (await (isServers ? serversCheck : compileSchema)(schema))(input);
+  const problem = await (await compile(schema))(input);
   return problem === undefined ? { value: structuredClone(input) } : { problem };
 }
 
 /** An agent takes a goal, and any of the variables that it declares. */
-function agentOffer(ref: string, { description, name, variables = [], steps, messages }: Manifest): ToolOffer {
+function agentOffer(ref: string, manifest: Manifest): ToolOffer {
+  const { description, name, variables = [], steps, messages, function: spec } = manifest;
   const declared = variables.map(({ key, type, description }) => [
     key,
     { type: type === "json" ? ["object", "array"] : type, description },
@@ -77,7 +79,7 @@ function agentOffer(ref: string, { description, name, variables = [], steps, mes
   return {
     name: toolNameOf(ref),
     description: text,
-    inputSchema: JSON.parse(JSON.stringify(inputSchema)),
+    inputSchema: spec?.input ?? JSON.parse(JSON.stringify(inputSchema)),
   };
 }
 

@@ -2,6 +2,7 @@ import { existsSync, statSync } from "node:fs";
 import path from "node:path";
 import { invalid } from "../../core/values/errors.ts";
 import { isObject } from "../../core/values/json.ts";
+import { manifestsOf } from "../../engine/host/agents.ts";
 import { type Config, configSchema } from "../../engine/host/config.ts";
 import type { Host } from "../../engine/host/host.ts";
 import { readAgents } from "./agents.ts";
@@ -77,7 +78,8 @@ async function assemble(config: Config, root: string, inConfig: Origin, defaultF
   const folder = config.agents ?? defaultFolder;
   const agentsPath = resolve(folder ?? ".");
   const modulePath = config.module === undefined ? undefined : resolve(config.module);
-  const host: Host = { config, env: process.env, agents: {}, module: modulePath ? await loadModule(modulePath) : {} };
+  const module = modulePath ? await loadModule(modulePath) : {};
+  const host: Host = { config, env: process.env, agents: manifestsOf(module.agents), module };
   const project = { host, root, modulePath, agentsPath, origin: inConfig };
   return folder === undefined ? project : withAgents(project);
 }
@@ -85,8 +87,9 @@ async function assemble(config: Config, root: string, inConfig: Origin, defaultF
 /** The project with its agents as their files are now. */
 export function withAgents(project: Project): Project {
   const { host, agentsPath } = project;
+  const inModule = manifestsOf(host.module.agents);
   if (!statSync(agentsPath, { throwIfNoEntry: false })?.isDirectory()) {
-    if (host.config.agents === undefined) return { ...project, host: { ...host, agents: {} } };
+    if (host.config.agents === undefined) return { ...project, host: { ...host, agents: inModule } };
     const message = `There is no folder ${shortPath(agentsPath)}. Create it, or correct the path`;
     throw locate(invalid("CONFIG_INVALID", [{ path: ["agents"], message }]), project.origin);
   }
@@ -96,5 +99,10 @@ export function withAgents(project: Project): Project {
     const agent = path[0] === "agents" ? files.get(String(path[1])) : undefined;
     return agent ? { source: agent.source, path: path.slice(2) } : project.origin(path);
   };
-  return { ...project, host: { ...host, agents }, origin };
+  const twin = Object.keys(inModule).find((id) => files.has(id));
+  if (twin !== undefined) {
+    const message = `The module exports an agent "${twin}" too. Give one of them another id`;
+    throw locate(invalid("MANIFEST_INVALID", [{ path: ["agents", twin, "id"], message }]), origin);
+  }
+  return { ...project, host: { ...host, agents: { ...agents, ...inModule } }, origin };
 }

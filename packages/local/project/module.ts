@@ -2,11 +2,13 @@ import { existsSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { messageOf, StepwellError } from "../../core/values/errors.ts";
 import { isObject } from "../../core/values/json.ts";
+import { withAgentsTools } from "../../engine/host/agents.ts";
 import type { UserModule } from "../../engine/host/host.ts";
 import { shortPath } from "./text.ts";
 
 const SHAPES: Record<keyof UserModule, [string, (value: unknown) => boolean]> = {
   tools: ["an array of tools", Array.isArray],
+  agents: ["an array of agents", (value) => typeof value === "object" && value !== null],
   plugins: ["an array of plugins", Array.isArray],
   providers: ["an object of functions, by provider name", isObject],
   functions: ["an object of functions, by name", isObject],
@@ -35,5 +37,5 @@ export async function loadModule(file: string): Promise<UserModule> {
     const [shape, fits] = SHAPES[name];
     if (!fits(exported[name])) throw refuse(`The export \`${name}\` must be ${shape}.`);
   }
-  return Object.fromEntries(names.map((name) => [name, exported[name]]));
+  return withAgentsTools(Object.fromEntries(names.map((name) => [name, exported[name]])));
 }

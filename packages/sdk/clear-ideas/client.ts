@@ -3,11 +3,14 @@ import type { Cursor } from "../../core/values/cursor.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Json } from "../../core/values/json.ts";
 import type { ForkPreview } from "../../engine/forks/preview.ts";
-import type { RunEvent, RunResult, RunView } from "../../engine/runs/views/shapes.ts";
+import type { Agent, OutputOf } from "../../engine/host/function-agent.ts";
+import type { RunResult, RunView } from "../../engine/runs/views/shapes.ts";
 import type { StepView } from "../../engine/runs/views/steps.ts";
 import { ApiEngine } from "../engines/api-engine.ts";
+import type { RunEvent } from "../engines/events.ts";
 import type { SignalOptions, SignalReceipt } from "../engines/execution.ts";
 import {
+  type AgentRequest,
   type ApprovalDecision,
   cannotDecide,
   type EventOptions,
@@ -20,6 +23,7 @@ import {
   type ResumeOptions,
   type RunLocator,
 } from "../engines/execution.ts";
+import { plainRequest } from "../engines/portable.ts";
 import type { BulkActions, ForkOptions, RunQuery, TokenOptions } from "../engines/repair.ts";
 import type { Schedules } from "../engines/schedules.ts";
 
@@ -31,11 +35,11 @@ export interface FollowOptions extends EventOptions {
   reconnectDelayMs?: number;
 }
 
-export interface FollowedExecution {
+export interface FollowedExecution<Output = Json | undefined> {
   handle: ExecutionHandle;
   status: ExecutionStatus;
   /** Only for a run that completed. */
-  result?: RunResult;
+  result?: RunResult<Output>;
   lastEventCursor?: Cursor;
 }
 
@@ -52,7 +56,7 @@ export async function* followEvents(
       for await (const event of engine.events(run, { after, signal })) {
         after = eventCursor(event);
         reconnects = 0;
-        yield event;
+        yield event as RunEvent;
       }
       return;
     } catch (error) {
@@ -81,8 +85,10 @@ export class ExecutionClient {
     this.#engine = engine;
   }
 
-  submit(request: ExecutionRequest): Promise<ExecutionHandle> {
-    return this.#engine.submit(request);
+  submit(request: ExecutionRequest): Promise<ExecutionHandle>;
+  submit<A extends Agent>(request: AgentRequest<A>): Promise<ExecutionHandle<OutputOf<A>>>;
+  async submit(request: ExecutionRequest | AgentRequest<Agent>): Promise<ExecutionHandle> {
+    return this.#engine.submit(plainRequest(request));
   }
 
   /** The handle that this gives follows the run from the resume on. */
@@ -95,7 +101,10 @@ export class ExecutionClient {
   }
 
   /** Resolves when the run ends or suspends. Aborting the signal stops the following, and not the run. */
-  async follow(handle: RunLocator | string, options: FollowOptions = {}): Promise<FollowedExecution> {
+  async follow<Output = Json | undefined>(
+    handle: RunLocator<Output> | string,
+    options: FollowOptions = {},
+  ): Promise<FollowedExecution<Output>> {
     const run = locate(handle);
     let lastEventCursor = options.after;
     for await (const event of followEvents(this.#engine, run, options)) {
@@ -105,7 +114,7 @@ export class ExecutionClient {
     const status = await this.status(run);
     const followed = { handle: status.handle, status, lastEventCursor };
     if (status.status !== "completed") return followed;
-    return { ...followed, result: await this.#engine.result(run, { signal: options.signal }) };
+    return { ...followed, result: (await this.#engine.result(run, { signal: options.signal })) as RunResult<Output> };
   }
 
   /** Resolves when the run ends or suspends. */

@@ -2,9 +2,10 @@ import { isActive } from "../../core/record/run.ts";
 import { compareCursors, formatCursor, parseCursor } from "../../core/values/cursor.ts";
 import { invalid } from "../../core/values/errors.ts";
 import type { ForkPreview } from "../../engine/forks/preview.ts";
-import type { RunEvent, RunResult, RunView } from "../../engine/runs/views/shapes.ts";
+import type { RunResult, RunView } from "../../engine/runs/views/shapes.ts";
 import type { StepView } from "../../engine/runs/views/steps.ts";
 import { type Api, route } from "./api.ts";
+import type { RunEvent } from "./events.ts";
 import type { SignalOptions, SignalReceipt } from "./execution.ts";
 import {
   type ApprovalDecision,
@@ -20,7 +21,7 @@ import {
   whyNoResult,
 } from "./execution.ts";
 import { ProviderKeys, Queues } from "./flow.ts";
-import { portable } from "./portable.ts";
+import { plainRequest, portable } from "./portable.ts";
 import { BulkActions, type ForkOptions, listRuns, type RunQuery, type TokenOptions } from "./repair.ts";
 import { Schedules } from "./schedules.ts";
 
@@ -45,7 +46,7 @@ export class ApiEngine implements ExecutionEngine {
   }
 
   async submit(request: ExecutionRequest): Promise<ExecutionHandle> {
-    const { idempotencyKey, traceContext, ...body } = portable(request);
+    const { idempotencyKey, traceContext, ...body } = portable(plainRequest(request));
     const headers = { ...traceContext, "idempotency-key": idempotencyKey };
     return this.#handle(await this.api.request("POST", "/v1/runs", { body, headers }));
   }
@@ -63,14 +64,16 @@ export class ApiEngine implements ExecutionEngine {
 
   /** Takes a failed run over on the fixed agent, or with `from`, runs a stopped one again from that step. */
   async fork({ runId }: RunLocator, { idempotencyKey, ...rest }: ForkOptions = {}): Promise<ExecutionHandle> {
-    const sent = { body: portable(rest), headers: { "idempotency-key": idempotencyKey } };
+    const sent = { body: portable(plainRequest(rest)), headers: { "idempotency-key": idempotencyKey } };
     if ("dryRun" in rest) throw invalid("REQUEST_INVALID", [{ path: ["dryRun"], message: "Call previewFork instead" }]);
     return this.#handle(await this.api.request("POST", route`/v1/runs/${runId}/fork`, sent));
   }
 
   /** What that fork would keep, and which irreversible calls it would make again. */
   async previewFork({ runId }: RunLocator, { idempotencyKey: _, ...rest }: ForkOptions = {}): Promise<ForkPreview> {
-    return this.api.request("POST", route`/v1/runs/${runId}/fork`, { body: portable({ ...rest, dryRun: true }) });
+    return this.api.request("POST", route`/v1/runs/${runId}/fork`, {
+      body: portable({ ...plainRequest(rest), dryRun: true }),
+    });
   }
 
   /** The runs that match, newest first. */
@@ -119,6 +122,8 @@ export class ApiEngine implements ExecutionEngine {
     }
   }
 
+  result<Output>(run: ExecutionHandle<Output>, options?: { signal?: AbortSignal }): Promise<RunResult<Output>>;
+  result(run: RunLocator, options?: { signal?: AbortSignal }): Promise<RunResult>;
   async result(run: RunLocator, { signal }: { signal?: AbortSignal } = {}): Promise<RunResult> {
     const view = await this.settled(run, signal);
     if (view.status !== "completed") throw whyNoResult(this.#status(view, run));

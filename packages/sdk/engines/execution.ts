@@ -1,11 +1,11 @@
 import type { Status, StopReason } from "../../core/record/run.ts";
 import type { Contract } from "../../core/schema/governance.ts";
-import type { Manifest } from "../../core/schema/manifest.ts";
 import type { ResumeRequest, RunRequest } from "../../core/schema/request.ts";
 import type { Cursor } from "../../core/values/cursor.ts";
 import type { Failure } from "../../core/values/errors.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Json, JsonObject } from "../../core/values/json.ts";
+import type { Agent, InputOf, WrittenManifest } from "../../engine/host/function-agent.ts";
 import type { Approval, CallInDoubt, RunEvent, RunResult, RunUsage, RunView } from "../../engine/runs/views/shapes.ts";
 
 type Matched = "inputIncludes" | "outputIncludes" | "outputExcludes";
@@ -14,12 +14,21 @@ type MatchInput = Exclude<Contract[Matched], unknown[] | undefined> | RegExp;
 /** A contract as a program writes it, where a pattern may be a RegExp. */
 export type ContractInput = Omit<Contract, Matched> & { [Field in Matched]?: MatchInput | MatchInput[] };
 
-export interface ExecutionRequest extends Omit<RunRequest, "contract"> {
+export interface ExecutionRequest extends Omit<RunRequest, "contract" | "manifest" | "agents"> {
+  manifest?: WrittenManifest;
+  agents?: Record<string, WrittenManifest>;
   contract?: ContractInput;
   /** The same key with the same request gives the same run. With another request it is a conflict. */
   idempotencyKey?: string;
   traceContext?: { traceparent?: string; tracestate?: string; baggage?: string };
 }
+
+/** A request for an agent that is given as an object, whose input types its variables. */
+export type AgentRequest<A extends Agent> = Omit<ExecutionRequest, "agent" | "manifest" | "variables"> & {
+  agent: A;
+} & (Record<never, never> extends InputOf<A>
+    ? { variables?: NoInfer<InputOf<A>> }
+    : { variables: NoInfer<InputOf<A>> });
 
 export interface ResumeOptions extends ResumeRequest {
   /** A second resume with the same key changes nothing. */
@@ -29,7 +38,7 @@ export interface ResumeOptions extends ResumeRequest {
 export interface ResumeExecutionRequest extends ResumeOptions {
   runId: string;
   /** These come with Clear Ideas callers. The store already holds the run's manifest, attempt and checkpoint. */
-  manifest?: Manifest;
+  manifest?: WrittenManifest;
   attempt?: number;
   checkpoint?: unknown;
   checkpointReference?: string;
@@ -37,7 +46,9 @@ export interface ResumeExecutionRequest extends ResumeOptions {
 }
 
 /** Plain JSON, good in any process that reaches the same store or server. */
-export interface ExecutionHandle {
+export interface ExecutionHandle<Output = Json | undefined> {
+  /** Exists only as a type. */
+  readonly types?: { output: Output };
   id: string;
   engine: string;
   runId: string;
@@ -46,7 +57,7 @@ export interface ExecutionHandle {
 }
 
 /** A handle, or as little of one as `{ runId }`. */
-export type RunLocator = Partial<ExecutionHandle> & { runId: string };
+export type RunLocator<Output = unknown> = Partial<ExecutionHandle<Output>> & { runId: string };
 
 export interface ExecutionStatus {
   handle: ExecutionHandle;

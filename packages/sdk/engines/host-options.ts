@@ -1,10 +1,8 @@
-import { manifest } from "../../core/schema/manifest.ts";
-import { parseDocument } from "../../core/schema/parse.ts";
+import { agentsById, manifestsOf, withAgentsTools } from "../../engine/host/agents.ts";
 import type { Env, WrittenConfig } from "../../engine/host/config.ts";
 import type { Host, UserModule } from "../../engine/host/host.ts";
 import { projectOf } from "../../local/project/load.ts";
 import { checkStage, staged } from "../../local/project/stages.ts";
-import { type Agents, agentsById } from "./define.ts";
 
 /** What a project keeps in its config, its agents folder and its module, given as values. */
 export interface HostOptions extends UserModule {
@@ -12,7 +10,7 @@ export interface HostOptions extends UserModule {
   configuration?: WrittenConfig;
   /** Which of its `stages` to use. */
   stage?: string;
-  agents?: Agents;
+
   /** Where `{ env: NAME }` and providers' keys are looked up. `process.env` by default. */
   environment?: Env;
 }
@@ -23,15 +21,13 @@ export async function hostOf(options: HostOptions): Promise<Host> {
   const { config } = staged(configuration, stage);
   const { host } = await projectOf(config, process.cwd());
   const { module } = host;
-  const given = Object.entries(agentsById(options.agents));
+
   return {
     config,
     env: options.environment ?? host.env,
-    agents: {
-      ...host.agents,
-      ...Object.fromEntries(given.map(([id, agent]) => [id, parseDocument(manifest, agent, "MANIFEST_INVALID")])),
-    },
-    module: {
+    agents: { ...host.agents, ...manifestsOf(options.agents) },
+    module: withAgentsTools({
+      agents: { ...agentsById(module.agents), ...agentsById(options.agents) },
       tools: [...(module.tools ?? []), ...(options.tools ?? [])],
       // A runner may register a plugin after its first turn.
       get plugins() {
@@ -41,6 +37,6 @@ export async function hostOf(options: HostOptions): Promise<Host> {
       functions: { ...module.functions, ...options.functions },
       sources: { ...module.sources, ...options.sources },
       credentials: options.credentials ?? module.credentials,
-    },
+    }),
   };
 }

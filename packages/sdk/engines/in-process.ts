@@ -1,9 +1,11 @@
 import { StepwellError } from "../../core/values/errors.ts";
-import type { RunEvent, RunResult, RunView } from "../../engine/runs/views/shapes.ts";
+import { agentsById, isFunctionAgent, withAgentsTools } from "../../engine/host/agents.ts";
+import type { RunResult, RunView } from "../../engine/runs/views/shapes.ts";
 import type { LocalOptions } from "../../local/open.ts";
 import { Api, EMBEDDED } from "./api.ts";
 import { ApiEngine } from "./api-engine.ts";
 import type { Embedded } from "./embedded.ts";
+import type { RunEvent } from "./events.ts";
 import type {
   EventOptions,
   ExecutionHandle,
@@ -73,10 +75,14 @@ export class InProcessExecutionEngine extends ApiEngine {
     }
     if (life.opened) return;
     const { tools = [], providers, configuration, environment, credentials } = options;
-    const lacking = (brought.tools ?? []).filter((tool) => !tools.some(({ name }) => name === tool?.name));
+    const functions = Object.entries(agentsById(brought.agents)).filter(([, agent]) => isFunctionAgent(agent));
+    const lacking = (withAgentsTools(brought).tools ?? []).filter(
+      (tool) => !tools.some(({ name }) => name === tool?.name),
+    );
     life.options = {
       ...options,
       tools: [...tools, ...lacking],
+      agents: { ...Object.fromEntries(functions), ...agentsById(options.agents) },
       providers: { ...brought.providers, ...providers },
       // A runtime's rules travel with its own runs.
       configuration: { ...brought.configuration, policy: undefined, ...configuration },
@@ -107,7 +113,7 @@ export class InProcessExecutionEngine extends ApiEngine {
   }
 
   override async *events(run: RunLocator, options: EventOptions = {}): AsyncGenerator<RunEvent> {
-    if (this.#handled) return yield* this.#handled.events(run, options);
+    if (this.#handled) return yield* this.#handled.events(run, options) as AsyncGenerator<RunEvent>;
     const { signal, release } = this.#untilClosed(options.signal);
     try {
       yield* super.events(run, { ...options, signal });
@@ -121,6 +127,8 @@ export class InProcessExecutionEngine extends ApiEngine {
     return super.settled(run, signal).finally(release);
   }
 
+  override result<Output>(run: ExecutionHandle<Output>, options?: { signal?: AbortSignal }): Promise<RunResult<Output>>;
+  override result(run: RunLocator, options?: { signal?: AbortSignal }): Promise<RunResult>;
   override result(run: RunLocator, options?: { signal?: AbortSignal }): Promise<RunResult> {
     return this.#handled?.result(run, options) ?? super.result(run, options);
   }

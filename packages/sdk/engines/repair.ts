@@ -8,9 +8,12 @@ import type { BulkAction, BulkFailure, BulkView } from "../../engine/bulk/store.
 import type { RunView } from "../../engine/runs/views/shapes.ts";
 import type { Permission } from "../../engine/tenants/run-tokens.ts";
 import { type Api, route } from "./api.ts";
+import type { ExecutionRequest } from "./execution.ts";
 import { portable } from "./portable.ts";
 
-export interface ForkOptions extends Omit<ForkRequest, "dryRun"> {
+export interface ForkOptions
+  extends Omit<ForkRequest, "dryRun" | "manifest" | "agents">,
+    Pick<ExecutionRequest, "manifest" | "agents"> {
   /** A second fork with the same key gives the first. */
   idempotencyKey?: string;
 }

@@ -1,14 +1,16 @@
 import type { Status, StopReason } from "../../core/record/run.ts";
 import type { PolicyRule } from "../../core/schema/governance.ts";
-import type { Manifest } from "../../core/schema/manifest.ts";
 import type { Cursor } from "../../core/values/cursor.ts";
 import { type Failure, StepwellError } from "../../core/values/errors.ts";
 import { asText, type Json } from "../../core/values/json.ts";
-import type { Approval, CallInDoubt, RunEvent, RunUsage } from "../../engine/runs/views/shapes.ts";
+import { agentsById, isFunctionAgent } from "../../engine/host/agents.ts";
+import type { WrittenManifest } from "../../engine/host/function-agent.ts";
+import type { Approval, CallInDoubt, RunUsage } from "../../engine/runs/views/shapes.ts";
 import { ExecutionClient, followEvents } from "../clear-ideas/client.ts";
 import { ApiEngine } from "../engines/api-engine.ts";
 import { cancelOnAbort, decideUnlessClosed } from "../engines/control.ts";
-import { agentsById } from "../engines/define.ts";
+import type { RunEvent } from "../engines/events.ts";
+
 import {
   type ApprovalDecision,
   type ExecutionRequest,
@@ -62,7 +64,7 @@ export class AgentRuntime {
   readonly #client: ExecutionClient;
   readonly #owned: InProcessExecutionEngine | undefined;
   /** What a request has to carry, because the engine's host does not have it. */
-  readonly #agents: Record<string, Manifest>;
+  readonly #agents: Record<string, WrittenManifest>;
   readonly #policy: PolicyRule[];
 
   constructor(given: AgentRuntimeOptions = {}) {
@@ -77,7 +79,8 @@ export class AgentRuntime {
     this.#owned = engine ? undefined : new InProcessExecutionEngine(options);
     this.#engine = engine ?? (this.#owned as ApiEngine);
     this.#client = new ExecutionClient(this.#engine);
-    this.#agents = engine ? agentsById(options.agents) : {};
+    const brought = Object.entries(agentsById(engine && options.agents));
+    this.#agents = Object.fromEntries(brought.flatMap(([id, agent]) => (isFunctionAgent(agent) ? [] : [[id, agent]])));
     this.#policy = [...((engine && options.configuration?.policy) ?? []), ...policy];
   }
 

@@ -1,14 +1,17 @@
 import * as z from "zod";
+import { PROMPT_FIELDS, type PromptFields } from "../../../core/record/kept.ts";
 import { isActive, type Run } from "../../../core/record/run.ts";
 import type { Entry } from "../../../core/record/transcript.ts";
 import { json } from "../../../core/schema/fields.ts";
 import type { PromptStep } from "../../../core/schema/manifest.ts";
 import { message } from "../../../core/schema/messages.ts";
-import type { Node } from "../../../core/schema/program.ts";
+import { calledNode, type Node, nodeAt } from "../../../core/schema/program.ts";
 import { type Cursor, compareCursors, formatCursor, parseCursor, START } from "../../../core/values/cursor.ts";
 import { StepwellError } from "../../../core/values/errors.ts";
+import type { JsonObject } from "../../../core/values/json.ts";
 import { own } from "../../../core/values/json.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
+import type { Slot } from "../../../core/values/slots.ts";
 import { loadRun, runNotFound } from "../../runs/records.ts";
 import { readTranscript } from "../../runs/transcript.ts";
 import { showEvent } from "../../runs/views/events.ts";
@@ -138,7 +141,7 @@ export const eventRoutes: Route[] = [
       const plan = await log.plan();
       const cursor = cursorFrom(param("cursor"));
       const { type, owner } = (await eventAt(engine, run, cursor)) ?? {};
-      const node = owner && plan.program.nodes[owner.step];
+      const node = owner && nodeAt(plan.program, owner.step);
       if (type !== "step.started" || node?.step.type !== "prompt") {
         throw new StepwellError(
           "not_found",
@@ -147,14 +150,19 @@ export const eventRoutes: Route[] = [
         );
       }
       const entries: Entry[] = [];
+      let fields: Slot<JsonObject> | undefined;
       for await (const commit of log.commits(await log.seek({ ...cursor, sequence: cursor.sequence - 1 }))) {
         for (const [list, entry] of commit.entries) if (list === owner?.frame) entries.push(entry as Entry);
+        for (const [list, entry] of commit.entries)
+          if (list === PROMPT_FIELDS && (entry as PromptFields).frame === owner?.frame)
+            ({ fields } = entry as PromptFields);
         if (commit.events.some((event) => event.type === "step.completed" && event.owner?.frame === owner?.frame))
           break;
       }
-      const { opening, rounds } = await log.read((values) =>
-        readTranscript(values, plan, node as Node<PromptStep>, entries),
-      );
+      const { opening, rounds } = await log.read((values) => {
+        const whole = fields ? calledNode(plan.program, `${node.key}`, values.get(fields)) : node;
+        return readTranscript(values, plan, whole as Node<PromptStep>, entries);
+      });
       return { messages: [...opening, ...rounds.flat()] };
     },
   }),

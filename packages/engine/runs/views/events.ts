@@ -1,5 +1,5 @@
 import type { Run } from "../../../core/record/run.ts";
-import type { Program } from "../../../core/schema/program.ts";
+import { nodeAt, type Program } from "../../../core/schema/program.ts";
 import { formatCursor } from "../../../core/values/cursor.ts";
 import type { JsonObject } from "../../../core/values/json.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
@@ -25,9 +25,9 @@ export async function showEvent(
   { origin, maxBytes }: Showing,
 ): Promise<RunEvent> {
   const { type, attempt, sequence, owner } = event;
-  const node = owner && program.nodes[owner.step];
+  const node = owner && nodeAt(program, owner.step);
   const data: JsonObject = {
-    ...(type.startsWith("step.") && { stepIndex: node?.index, stepType: node?.step.type }),
+    ...(type.startsWith("step.") && { stepIndex: run.function ? undefined : node?.index, stepType: node?.step.type }),
     ...event.data,
   };
   for (const [name, slot] of Object.entries(event.slots ?? {})) {

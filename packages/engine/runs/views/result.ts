@@ -3,7 +3,7 @@ import type { Run } from "../../../core/record/run.ts";
 import type { Entry } from "../../../core/record/transcript.ts";
 import { Variables } from "../../../core/record/variables.ts";
 import { say } from "../../../core/schema/messages.ts";
-import { type Node, topOf } from "../../../core/schema/program.ts";
+import { type Node, nodeAt, topOf } from "../../../core/schema/program.ts";
 import { START } from "../../../core/values/cursor.ts";
 import { asText, type JsonObject } from "../../../core/values/json.ts";
 import type { Slot } from "../../../core/values/slots.ts";
@@ -34,23 +34,26 @@ async function savedFiles(engine: Engine, run: Run): Promise<{ filename: string;
  */
 async function* replay(engine: Engine, run: Run): AsyncGenerator<Said | Finished> {
   const prompts = new Map<number, { node: Node; said: Said[] }>();
-  const tops = new Map<Node, number>();
+  const tops = new Map<Node["key"], number>();
   /** By the frame of a top-level step. */
   const open = new Map<number, Pick<Finished, "said" | "usage">>();
   const gathered = (node: Node): Pick<Finished, "said" | "usage"> => {
-    const top = tops.get(topOf(node)) ?? 0;
+    const top = tops.get(topOf(node).key) ?? 0;
     return open.get(top) ?? (open.set(top, { said: [], usage: emptyMeter() }).get(top) as Finished);
   };
+  const started = new Set<number>();
   let serial = 0;
   for await (const { events, entries, at, plan, isOwn } of new LogReader(engine, run).everyCommit()) {
     const owned = events.flatMap((event) => {
-      const node = event.owner && plan.program.nodes[event.owner.step];
+      const node = event.owner && nodeAt(plan.program, event.owner.step);
       return node && event.owner ? [{ ...event, node, frame: event.owner.frame }] : [];
     });
     for (const { type, node, frame } of owned) {
       if (type !== "step.started" && type !== "step.kept") continue;
-      if (!node.parent) tops.set(node, frame);
-      if (!node.parent && isOwn) yield* gathered(node).said;
+      // A function's step starts again if it is tried again, and has then given all that it had said.
+      const isAgain = isOwn && !node.parent && started.size === started.add(frame).size;
+      if (!node.parent) tops.set(node.key, frame);
+      if (!node.parent && isOwn && !isAgain) yield* gathered(node).said;
       if (type === "step.started" && node.step.type === "prompt") prompts.set(frame, { node, said: [] });
     }
     for (const [frame, entry] of entries) {
@@ -120,21 +123,24 @@ export async function* resultJson(engine: Engine, run: Run): AsyncGenerator<stri
     }
   }
 
-  async function* stepResult({ node, output, at, said, usage }: Finished): AsyncGenerator<string> {
+  async function* stepResult({ node, output, at, said, usage }: Finished, place: number): AsyncGenerator<string> {
     const { steps: _, ...tokens } = showUsage(usage);
-    const about = { stepId: node.step.id, stepIndex: node.index, status: "completed" };
+    const about = { stepId: node.step.id, stepIndex: run.function ? place : node.index, status: "completed" };
     yield `${opened({ ...about, output: await load(output), usage: tokens, completedAt: new Date(at).toISOString() })},"transcript":`;
     yield* jsonArray(items(said));
     yield "}";
   }
 
   async function* stepResults(): AsyncGenerator<AsyncGenerator<string>> {
-    for await (const one of replay(engine, run)) if (!("entry" in one)) yield stepResult(one);
+    let place = 0;
+    for await (const one of replay(engine, run)) if (!("entry" in one)) yield stepResult(one, place++);
   }
 
   /** One variable at a time, since together they have no limit. */
   async function* state(): AsyncGenerator<string> {
-    const slots = await log().read((values) => new Variables(values, plan, [run.root.scope]).all());
+    const slots = await log().read((values) =>
+      run.function ? values.get(run.function.input) : new Variables(values, plan, [run.root.scope]).all(),
+    );
     yield "{";
     for (const [at, [name, slot]] of Object.entries(slots).entries())
       yield `${at ? "," : ""}${JSON.stringify(name)}:${JSON.stringify(await load(slot))}`;

@@ -3,6 +3,7 @@ import { STATUS_OF, STATUSES, type StopReason } from "../../../core/record/run.t
 import { json, jsonObject } from "../../../core/schema/fields.ts";
 import { QUEUE_KINDS } from "../../../core/schema/flow.ts";
 import { conversationMessage, message } from "../../../core/schema/messages.ts";
+import type { Json } from "../../../core/values/json.ts";
 import type { Meter } from "../../../core/values/usage.ts";
 import { maybe, runError, time, tokens } from "../../host/shapes.ts";
 
@@ -149,4 +150,6 @@ export type RunUsage = z.infer<typeof runUsage>;
 export type Approval = z.infer<typeof approval>;
 export type RunView = z.infer<typeof runView>;
 export type RunEvent = z.infer<typeof runEvent>;
-export type RunResult = z.infer<typeof runResult>;
+/** An agent that may give nothing may have no `output`. */
+export type RunResult<Output = Json | undefined> = Omit<z.infer<typeof runResult>, "output"> &
+  (undefined extends Output ? { output?: Output } : { output: Output });

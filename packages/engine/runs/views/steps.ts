@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { EventType } from "../../../core/record/events.ts";
 import { isActive, type Run } from "../../../core/record/run.ts";
-import type { Node } from "../../../core/schema/program.ts";
+import { type Node, nodeAt } from "../../../core/schema/program.ts";
 import { START } from "../../../core/values/cursor.ts";
 import type { Engine } from "../../host/engine.ts";
 import { maybe, runError } from "../../host/shapes.ts";
@@ -28,9 +28,10 @@ const STATUS_AFTER: Partial<Record<EventType, StepView["status"]>> = {
   "step.kept": "kept",
   "step.completed": "completed",
   "step.failed": "failed",
+  "step.closed": "stopped",
 };
 
-/** How each step of the manifest stands, in the manifest's order. */
+/** How each step stands, in the manifest's order, or for a function in the order in which they began. */
 export async function showSteps(engine: Engine, run: Run): Promise<StepView[]> {
   const log = new LogReader(engine, run);
   const { program, settings } = await log.plan();
@@ -41,22 +42,25 @@ export async function showSteps(engine: Engine, run: Run): Promise<StepView[]> {
     status: "pending",
     completions: 0,
   });
-  const steps = program.nodes.filter((node) => node !== program.summarizer).map(viewOf);
+  const listed = program.nodes.filter((node) => node !== program.summarizer);
+  const steps = new Map(listed.map((node) => [node.key, viewOf(node)]));
   for await (const { events } of log.commits(START)) {
     for (const { type, owner, data = {} } of events) {
       if (type === "run.resumed")
-        for (const step of steps)
+        for (const step of steps.values())
           if (step.error && !step.handled) Object.assign(step, { status: "running", error: undefined });
-      const [step, status] = [owner && steps[owner.step], STATUS_AFTER[type]];
+      if (run.function && owner && !steps.has(owner.step)) steps.set(owner.step, viewOf(nodeAt(program, owner.step)));
+      const [step, status] = [owner && steps.get(owner.step), STATUS_AFTER[type]];
       if (type === "loop.iteration.failed")
-        for (const inner of steps)
+        for (const inner of steps.values())
           if (inner.error && inner.stepPath.startsWith(`${step?.stepPath}/`)) inner.handled = true;
       if (step && type === "sub-run.started") step.childRunId = data.childRunId;
       if (step && status) Object.assign(step, { status, error: data.error, handled: data.handled || undefined });
       if (step && type === "step.completed") step.completions += 1;
     }
   }
-  for (const step of steps) if (step.status === "running" && run.stop && !isActive(run.status)) step.status = "stopped";
+  const all = [...steps.values()];
+  for (const step of all) if (step.status === "running" && run.stop && !isActive(run.status)) step.status = "stopped";
   // The steps of the host's agents are not shown to a tenant before they begin.
-  return settings.confidential ? steps.filter(({ status }) => status !== "pending") : steps;
+  return settings.confidential ? all.filter(({ status }) => status !== "pending") : all;
 }

@@ -7,6 +7,7 @@ import { isWork } from "../../../core/record/tasks.ts";
 import { isForCalls, openWaits } from "../../../core/record/waits.ts";
 import { callbacksOwed } from "../../../core/reducer/callbacks.ts";
 import { kindOfQueue } from "../../../core/schema/flow.ts";
+import { nodeAt } from "../../../core/schema/program.ts";
 import type { JsonObject } from "../../../core/values/json.ts";
 import { isoOf } from "../../../core/values/time.ts";
 import { chargeFor } from "../../../core/values/usage.ts";
@@ -52,7 +53,7 @@ async function showWaits(engine: Engine, run: Run, log = new LogReader(engine, r
   const plan = calls.length || waits.some(({ owner }) => owner) ? await log.plan() : undefined;
   const shown: RunView["waits"] = waits.map((wait) => ({
     kind: wait.kind,
-    stepId: wait.owner && plan?.program.nodes[wait.owner.step]?.step.id,
+    stepId: wait.owner && plan && nodeAt(plan.program, wait.owner.step).step.id,
     until: wait.deadline === undefined ? undefined : isoOf(wait.deadline),
     ...(wait.kind === "signal" && { signal: wait.names.length > 1 ? wait.names : wait.names[0], key: wait.key }),
     ...(wait.kind === "queue" && { queue: kindOfQueue(wait.queue) }),
@@ -61,7 +62,7 @@ async function showWaits(engine: Engine, run: Run, log = new LogReader(engine, r
     const { trouble, notBefore = 0 } = task;
     shown.push({
       kind: "provider",
-      stepId: plan?.program.nodes[task.owner.step]?.step.id,
+      stepId: plan && nodeAt(plan.program, task.owner.step).step.id,
       provider: task.call?.provider ?? (plan && calledBy({ plan }, task, engine.host.config).provider),
       reason: !trouble ? "limit" : trouble.kind === "limit" ? "rate_limited" : "outage",
       until: notBefore > engine.clock.now() ? isoOf(notBefore) : undefined,
