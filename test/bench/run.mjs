@@ -13,7 +13,8 @@ const { sessions } = await import("./sessions.mjs");
 const { waits } = await import("./waits.mjs");
 const { flow } = await import("./flow.mjs");
 const { search } = await import("./search.mjs");
-const SECTIONS = { speed, sessions, waits, flow, search, storage, memory, start: startUp, aws };
+const { functions } = await import("./functions.mjs");
+const SECTIONS = { speed, functions, sessions, waits, flow, search, storage, memory, start: startUp, aws };
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
 const unknown = wanted.find((name) => !Object.hasOwn(SECTIONS, name));

@@ -32,3 +32,22 @@ export const chain = (steps, model = "instant") => ({
 });
 
 export const providers = (modelUrl) => ({ bench: { driver: "openai-compatible", baseURL: `${modelUrl}/v1` } });
+
+const chainOf = (id, next) => ({
+  id,
+  model: "bench/instant",
+  async run({ input, step }) {
+    let text = "";
+    for (let n = 0; n < input.steps; n++) text = await next(step, text);
+    return text;
+  },
+});
+
+/** The same chain as functions: with the engine's own model calls, and with the SDK in `step.run`, as Restate has it. */
+export function chainAgents(modelUrl) {
+  const ask = asker(modelUrl);
+  return [
+    chainOf("prompts", (step, text) => step.prompt("ask", { prompt: PROMPT + text })),
+    chainOf("runs", (step, text) => step.run("ask", () => ask(text))),
+  ];
+}

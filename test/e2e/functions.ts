@@ -72,9 +72,9 @@ export const functions = suite("an agent that is a function", (t) => {
   it("cannot be named by a manifest that a request sends, or hold a session's turn", async () => {
     const manifest = { ...manifestOf([]), function: { name: "greet" } };
     expect((await t.api.call("POST", "/v1/runs", { manifest })).status).toBe(400);
-    await t.api.ok("POST", "/v1/apps/a/users/u/sessions", { sessionId: "s" });
+    await t.api.ok("POST", "/v1/sessions", { appName: "a", userId: "u", sessionId: "s" });
     const turn = { agent: { ref: "cases" }, newMessage: { role: "user", parts: [{ text: "Hi" }] } };
-    const { body } = await t.api.call("POST", "/v1/apps/a/users/u/sessions/s/turns", turn);
+    const { body } = await t.api.call("POST", "/v1/sessions/a/u/s/turns", turn);
     expect(body.error.message).toContain("is a function");
   });
 

@@ -44,8 +44,12 @@ export function checkEvents({ run, events, deltas }: History, seen: Seen): void 
     if (owner) {
       const before = steps.get(owner.frame);
       const begins = type === "step.started" || type === "step.skipped" || type === "step.kept";
-      assert(begins ? !before : before === "step.started", `events: ${at} follows ${before}`);
-      if (begins || type === "step.completed") steps.set(owner.frame, type);
+      // A function's step that has failed or been closed may begin again. Its failure may later end the run.
+      const isOver = run.function && (type === "step.failed" || type === "step.closed");
+      const mayBegin = !before || (run.function && before !== "step.completed" && before !== "step.kept");
+      const mayGoOn = before === "step.started" || before === "step.failed";
+      assert(begins ? mayBegin : mayGoOn, `events: ${at} follows ${before}`);
+      if (begins || isOver || type === "step.completed") steps.set(owner.frame, type);
     }
     attempts.delete(resolvedTask(run, event));
     const task = data?.taskId;
@@ -86,10 +90,11 @@ export async function checkNothingHidden(
   seen: Seen,
   operator: Operator,
 ): Promise<void> {
+  const { hasStalled } = world;
   for (const { kind, runId, callId, key } of seen.effects) {
     const { run, events } = histories.find((history) => history.run.runId === runId) as History;
     // A tool that stalls may act after an operator has declared that it did not.
-    if (kind !== "irreversible" || !callId || operator.retried.includes(key)) continue;
+    if (kind !== "irreversible" || !callId || (hasStalled && operator.retried.includes(key))) continue;
     const end = events.find(({ type, data }) => type === "model.tool.completed" && data?.toolCallId === callId);
     if (end && end.data?.errorCode !== "TOOL_CANCELLED") continue;
     const root = world.store.runs.get(rootOf(run));

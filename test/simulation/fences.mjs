@@ -99,6 +99,13 @@ export const FENCES = {
   "inherited-key": [["core/record/tasks.ts", "identityOf(run);", "run;"]],
   "inherited-child": [["engine/forks/inherit.ts", "if (run) child.inherits", "if (false) child.inherits"]],
   "abandoned-copies": [["engine/forks/copy.ts", ", dueAt: engine.clock.now() + ABANDONED_MS", ""]],
+  "calls-batch": [["core/reducer/replay.ts", "calls.batch <= (task.batches ?? 0)", "false"]],
+  "run-once": [["core/steps/run.ts", 'effect === "irreversible" || undefined', "undefined"]],
+  "run-threw": [["core/steps/run.ts", "state.threw ||= result.mayHaveActed;", ""]],
+  "settle-order": [
+    ["engine/functions/execution.ts", "this.#ready.get(this.#next) as Call", "[...this.#ready.values()][0]"],
+  ],
+  "lost-wait": [["core/reducer/signals.ts", "mayHaveLost(run) || firstUntaken", "firstUntaken"]],
   "debounce-version": [["engine/store/queue-writes.ts", 'read?.items.get("latest")?.version ?? 0', "undefined"]],
 };
 
@@ -112,5 +119,6 @@ export const SEEDS_OF = Object.fromEntries([
   ...every(10, 7, "tenant-place", "ancestors-place", "rate-version", "debounce-version"),
   ...every(10, 6, "hand-over", "taken-over", "fork-in-doubt", "inherited-key", "inherited-child", "abandoned-copies"),
   ...every(10, 6, "run-again"),
+  ...every(20, 10, "calls-batch", "run-once", "run-threw", "settle-order", "lost-wait"),
   ...every(20, 8, "fired-once", "schedule-stays-due", "schedule-place"),
 ]);

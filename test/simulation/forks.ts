@@ -26,7 +26,16 @@ type Reference = { request: RunRequest; outcome: Outcome; cutShort: boolean };
 
 const BROKEN: Step = { id: "broken", type: "tool", tool: "crash" };
 /** What a fork is told when a resume, another fork or a delete has come first. */
-const LOST_RACE = ["RUN_FORKED", "RUN_NOT_FAILED", "RUN_CHANGED", "RUN_STOPPING", "RUN_NOT_FOUND", "OUTCOME_REQUIRED"];
+export const LOST_RACE = [
+  "RUN_FORKED",
+  "RUN_NOT_FAILED",
+  "RUN_CHANGED",
+  "RUN_STOPPING",
+  "RUN_NOT_FOUND",
+  "OUTCOME_REQUIRED",
+];
+
+const unlessErased = (error: any) => (error.code === "STORED_VALUE_MISSING" ? [] : Promise.reject(error));
 
 const listsIn = (steps: Step[]): Step[][] => [
   steps,
@@ -93,7 +102,7 @@ export async function simulateForks(
     if (!made || random.chance(0.5)) return;
 
     // Another run may be half erased just now.
-    const tree = (await readHistories(world).catch(() => [])).filter((one) => rootOf(one.run) === run.runId);
+    const tree = (await readHistories(world).catch(unlessErased)).filter((one) => rootOf(one.run) === run.runId);
     if (!tree.length || tree.some(({ run: { tasks, deleted } }) => deleted || tasks.some(({ owner }) => !owner)))
       return;
     gone.push(...tree);

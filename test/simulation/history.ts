@@ -34,5 +34,7 @@ export function resolvedTask({ runId }: Run, { type, data }: PlacedEvent): numbe
 export function isSettlement({ type, data }: PlacedEvent): boolean {
   // The call of an agent is free. Its own run pays for its steps.
   if (type === "model.tool.completed") return data?.taskId !== undefined && !data.toolName?.startsWith("agent_");
+  // The code of a `step.run` has run, as a tool has that throws.
+  if (type === "function.completed" && data?.effect) return data.errorCode !== "ATTEMPTS_EXHAUSTED";
   return /^(model|webhook\.attempt|code\.execution|function)\.completed$/.test(type) && !data?.failed;
 }

@@ -23,7 +23,7 @@ export const STEP_PRICE = 100;
 
 /** What a run may honestly fail with when the world misbehaves. A resume gets past each of them. */
 export const isMishap = (code: unknown): boolean =>
-  /^(OUTCOME_UNKNOWN|ATTEMPTS_EXHAUSTED|MODEL_UNAVAILABLE|(WEBHOOK|TOOL|SESSION_WRITE)_FAILED|TOOL_NOT_REPEATED|\w+_TIMEOUT)$/.test(
+  /^(OUTCOME_UNKNOWN|ATTEMPTS_EXHAUSTED|MODEL_UNAVAILABLE|(WEBHOOK|TOOL|STEP|SESSION_WRITE)_FAILED|TOOL_NOT_REPEATED|\w+_TIMEOUT)$/.test(
     `${code}`,
   );
 

@@ -1,7 +1,9 @@
 import type { Manifest } from "../../packages/core/schema/manifest.ts";
 import { type Part, textOf } from "../../packages/core/schema/messages.ts";
 import type { Json } from "../../packages/core/values/json.ts";
+import { manifestsOf } from "../../packages/engine/host/agents.ts";
 import type { Config } from "../../packages/engine/host/config.ts";
+import type { FunctionAgent, StepContext } from "../../packages/engine/host/function-agent.ts";
 import type { ModelProvider, ModelReply, ModelRequest } from "../../packages/engine/host/model.ts";
 import type { Egress, Sandbox } from "../../packages/engine/host/ports.ts";
 import type { Tool } from "../../packages/engine/host/tool.ts";
@@ -108,7 +110,13 @@ const JOB: Manifest = {
 const INPUT = { type: "object", properties: { trail: { type: "string" } } };
 const EFFECTS = { look: "read", save: "idempotent", send: "irreversible", pay: "irreversible" } as const;
 
-export function outsideOf(world: () => World, config: Config, seen: Seen): Outside {
+/** Brings about an effect as a tool does, and gives its answer. */
+export type Act = (kind: string, ticket: string, context: StepContext) => Promise<string>;
+
+/** The agents that one process has in its module. */
+export type Code = (act: Act) => FunctionAgent[];
+
+export function outsideOf(world: () => World, config: Config, seen: Seen, code?: Code): Outside {
   return (process: Process) => {
     const strikes = (fault: Fault, call: string) => world().strikes(fault, { call });
     const work = (signal: AbortSignal) => process.sleep(world().random.int(0, 20) ** 2, signal);
@@ -145,6 +153,15 @@ export function outsideOf(world: () => World, config: Config, seen: Seen): Outsi
       return !isLost;
     }
 
+    const act: Act = async (kind, ticket, { runId, toolCallId: callId, idempotencyKey: key, signal }: any) => {
+      const answer = answerTo(ticket);
+      if (!(await deliver("tool", { kind, runId, ticket, key, answer, callId }, signal)))
+        throw Object.assign(new Error("socket hang up"), { code: "ECONNRESET" });
+      await work(signal);
+      if (kind === "irreversible" && strikes("toolThrow", "tool")) throw new Error(BROKE);
+      return answer;
+    };
+
     const tools = TOOLS.map(
       (name): Tool<{ trail: string }> => ({
         name,
@@ -153,15 +170,11 @@ export function outsideOf(world: () => World, config: Config, seen: Seen): Outsi
         effect: EFFECTS[name],
         requiresApproval: name === "pay",
         timeoutMs: 4000,
-        async execute({ trail: ticket }, { runId, toolCallId: callId, idempotencyKey: key, signal, state }: any) {
+        execute({ trail: ticket }, context: any) {
+          const { idempotencyKey: key, state } = context;
           state?.update({ [`${hash(ticket) % 2 ? "app" : "user"}:${key}`]: true, "temp:last": ticket });
           if (name !== "look") state?.set("count", state.get("count", 0) + 1);
-          const [kind, answer] = [EFFECTS[name], answerTo(ticket)];
-          if (!(await deliver("tool", { kind, runId, ticket, key, answer, callId }, signal)))
-            throw Object.assign(new Error("socket hang up"), { code: "ECONNRESET" });
-          await work(signal);
-          if (kind === "irreversible" && strikes("toolThrow", "tool")) throw new Error(BROKE);
-          return answer;
+          return act(EFFECTS[name], ticket, context);
         },
       }),
     );
@@ -208,8 +221,10 @@ export function outsideOf(world: () => World, config: Config, seen: Seen): Outsi
       return process.act({ call: "code" }, () => ({ ok: true, output: answerTo(variables) as Json, stdout: "" }));
     };
 
+    const agents = code?.(act);
+    const module = { tools, agents, functions, plugins, providers: { sim: model } };
     return {
-      host: { config, env: {}, agents: { job: JOB }, module: { tools, functions, plugins, providers: { sim: model } } },
+      host: { config, env: {}, agents: { job: JOB, ...manifestsOf(agents) }, module },
       egress,
       sandbox,
     };

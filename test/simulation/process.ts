@@ -148,6 +148,7 @@ export class Process {
         ...world.platform.driversOf(this),
         start: (hop) => this.#write({ call: "start" }, async () => world.platform.start(hop, this)),
       },
+      nextTurn: world.timeline.turn,
       clock: { now: () => world.timeline.now + this.#skewMs, sleep: this.sleep, after: this.after },
       log: (level, message, fields) => world.logs.push({ level, message, ...fields }),
       masterKey: "simulated",

@@ -6,6 +6,7 @@ import { simulateConversation } from "./conversation.ts";
 import { FAULTS, type Fault, MILD_FAULTS, randomFaults } from "./faults.ts";
 import { simulateFlow } from "./flow.ts";
 import { simulateForks } from "./forks.ts";
+import { simulateFunction } from "./functions.ts";
 import type { History } from "./history.ts";
 import { absorbedMishap, type Outcome, outcomeOf, treeOf, wasCutShort } from "./outcome.ts";
 import { CALLBACK_URL, USAGE } from "./outside.ts";
@@ -42,6 +43,7 @@ export async function simulate(seed: number, show?: (world: World, request: obje
   if (seed % 10 === 3) return simulateSignals(seed, show);
   if (seed % 10 === 7) return simulateFlow(seed, show);
   if (seed % 20 === 8) return simulateSchedule(seed, show);
+  if (seed % 20 === 10) return simulateFunction(seed, show);
   const reference = await referenceFor(Math.floor(seed / SEEDS_PER_WORKLOAD));
   if (seed % 10 === 6) return simulateForks(seed, reference, show);
   const random = new Random("trial", seed);

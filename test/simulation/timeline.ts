@@ -10,6 +10,17 @@ export class Timeline {
   /** The latest first. */
   readonly #timers: Timer[] = [];
 
+  #turns = 0;
+
+  /** A turn of the event loop takes no simulated time. */
+  turn = (work: () => void): void => {
+    this.#turns += 1;
+    setImmediate(() => {
+      this.#turns -= 1;
+      work();
+    });
+  };
+
   get pending(): number {
     return this.#timers.length;
   }
@@ -40,6 +51,7 @@ export class Timeline {
       timer.fire();
       // A tick that is queued from a promise job runs once no promise job is left.
       await new Promise((resolve) => process.nextTick(resolve));
+      while (this.#turns) await nextTurn();
     }
     return true;
   }

@@ -4,7 +4,7 @@ import * as checks from "./checks.ts";
 import type { Fault } from "./faults.ts";
 import { type History, readHistories } from "./history.ts";
 import { Operator, STEP_PRICE } from "./operator.ts";
-import { outsideOf, Seen } from "./outside.ts";
+import { type Code, outsideOf, Seen } from "./outside.ts";
 import { World, type WorldOptions } from "./world.ts";
 
 /** Far more than any workload needs. A world that is still busy after so many timers is going in circles. */
@@ -17,9 +17,9 @@ export class Trial {
   readonly operator: Operator;
   readonly #problems: string[] = [];
 
-  constructor(options: Omit<WorldOptions, "outside">, more?: Config) {
+  constructor(options: Omit<WorldOptions, "outside">, more?: Config, code?: Code) {
     const config: Config = { code: { languages: ["javascript"] }, pricing: { stepMicroUsd: STEP_PRICE }, ...more };
-    this.world = new World({ ...options, outside: outsideOf(() => this.world, config, this.seen) });
+    this.world = new World({ ...options, outside: outsideOf(() => this.world, config, this.seen, code) });
     this.operator = new Operator(this.world, this.seen);
     this.world.store.observers.push((item, replaced) => this.note(checks.problemWith(item, replaced)));
   }

@@ -36,6 +36,8 @@ export class World {
   readonly outside: Outside;
   readonly sweeps: boolean;
   faults: Faults = NO_FAULTS;
+  /** Some worker may have outlived its lease. */
+  hasStalled = false;
   /** How long a zombie stands still, where nothing must be left to chance. Its caller then waits for it. */
   zombieMs?: number;
   onFault?: (fault: Fault, site: Site) => void;
@@ -55,6 +57,7 @@ export class World {
 
   strikes(fault: Fault, site: Site): boolean {
     if (!this.faults(fault, site)) return false;
+    this.hasStalled ||= fault === "zombie" || fault === "clockJump" || fault === "clockSkew";
     this.onFault?.(fault, site);
     return true;
   }

@@ -101,7 +101,10 @@ export class Timeline {
   #step(fact: Fact, step: Span): void {
     const { type, data, runId } = fact;
     // A function's step starts again under its frame, after a resume or in another race.
-    if (type === "step.started" && step !== this.root) return reopen(Object.assign(step, { hint: data.stepType }));
+    if (type === "step.started" && step !== this.root) {
+      reopen(Object.assign(step, { hint: data.stepType }));
+      return;
+    }
     if (type === "step.started" || type === "step.skipped" || type === "step.kept") {
       const { parentFrameId, iteration, stepType } = data;
       const parent =
@@ -113,8 +116,8 @@ export class Timeline {
       else if (stepType === "prompt") span.transcript = { runId, cursor: formatCursor(fact) };
       return;
     }
-    if (type === "step.closed") return void Object.assign(step, { state: "stopped", end: fact.at, hint: "closed" });
-    end(step, fact);
+    if (type === "step.closed") end(Object.assign(step, { hint: "closed" }), fact, "stopped");
+    else end(step, fact);
     if (type !== "step.failed" || data.handled) return;
     if (!this.#halted.length) this.latest = step;
     this.#halted.push(step);

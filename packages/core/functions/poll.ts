@@ -5,7 +5,7 @@ import { isOwnFault, type Run, type Stop } from "../record/run.ts";
 import { done, failed, type Progress } from "../record/step.ts";
 import { leasedWork } from "../record/tasks.ts";
 import { isWaitType, pathOfKey, typeOfKey } from "../schema/function-steps.ts";
-import { locate, pollStep } from "../steps/block.ts";
+import { abandonBranch, locate, pollStep } from "../steps/block.ts";
 import { failure } from "../values/errors.ts";
 import { LIMITS } from "../values/limits.ts";
 import { record } from "./journal.ts";
@@ -63,6 +63,10 @@ export function pollFunction(change: Change, state: FunctionState): Progress {
   }
   if (!state.returned) return state.bytes > LIMITS.functionResultBytes ? tooManyResults(change) : undefined;
   if (leasedWork(run).some((task) => isIrreversible(change.plan, task))) return undefined;
-  for (const { step, frame } of run.root.branches) change.emit("step.closed", { step, frame });
+  for (const branch of run.root.branches.splice(0)) {
+    const at = locate(change, branch, [run.root.scope]);
+    abandonBranch(at, branch);
+    change.emit("step.closed", at.owner);
+  }
   return done(state.returned.output);
 }

@@ -49,6 +49,17 @@ const PUT_IN_STEP = "Put a timer in step.sleep, and any other wait, such as a re
 export const stepInvalid = (path: string, error: unknown): Failure =>
   failure("STEP_INVALID", `The step "${path}" cannot be run. ${messageOf(error)}`);
 
+/** JSON Schema cannot say all that zod can, and a prompt's type promises zod's own result. */
+function resultOf({ id, path, type, given }: Call, value: unknown): unknown {
+  const schema = type === "prompt" && (given as { outputSchema?: unknown } | undefined)?.outputSchema;
+  if (!isZod(schema)) return value;
+  return schema.safeParseAsync(value).then(({ success, data, error }) => {
+    if (success) return data;
+    const message = `The answer of the step "${path}" does not fit its schema. Fork from that step to ask again.\n${z.prettifyError(error)}`;
+    throw new StepError(id, failure("MODEL_OUTPUT_INVALID", message));
+  });
+}
+
 /**
  * One run of an agent's function, from its first line. It is told of settled steps one at a time, each in a turn: always
  * of the earliest in the journal that it has called. So the same code goes the same way, and changed code goes on.
@@ -167,29 +178,12 @@ export class Execution {
     if (known.stop) {
       const error = new StepError(call.id, known.failure?.error as Failure);
       this.failures.set(error, known);
-      return call.reject(error);
-    }
-    const value = copyOf(known.value);
-    const schema = call.type === "prompt" && (call.given as { outputSchema?: unknown } | undefined)?.outputSchema;
-    if (!isZod(schema)) return call.resolve(value);
-    // JSON Schema cannot say all that zod can, and the function's types promise zod's own result.
-    const unfit = (error: z.ZodError): StepError =>
-      new StepError(
-        call.id,
-        failure(
-          "MODEL_OUTPUT_INVALID",
-          `The answer of the step "${call.path}" does not fit its schema. Fork from that step to ask again.\n${z.prettifyError(error)}`,
-        ),
-      );
-    call.resolve(
-      schema
-        .safeParseAsync(value)
-        .then((parsed) => (parsed.success ? parsed.data : Promise.reject(unfit(parsed.error)))),
-    );
+      call.reject(error);
+    } else call.resolve(resultOf(call, copyOf(known.value)));
   }
 
   #end(ending: Ending): void {
-    if (!this.#isInTurn) return this.#failAsStalled();
+    if (!this.#isInTurn) this.#failAsStalled();
     const left =
       "returned" in ending &&
       ([...this.#unused].find(({ promise }) => !promise.isUsed) ??
