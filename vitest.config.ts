@@ -19,11 +19,12 @@ export const ONLY_NODE = {
   },
 };
 
-/** These spend their time starting processes, and run under `npm run test:process`. */
+/** These spend their time starting processes or killing them, and run under `npm run test:process`. */
 export const WITH_PROCESSES = [
   "test/process/*.test.ts",
   "test/cli/{examples,serve}.test.ts",
   "test/live/server.test.ts",
+  "test/simulation/function-kills.test.ts",
   "packages/engine/sandbox/*.test.ts",
 ];
 

@@ -15,6 +15,7 @@ const NO_UPPER_BOUND = Buffer.of(0);
 
 interface Pending {
   writes: Write[];
+  isFollowed?: boolean;
   resolve(written: boolean): void;
   reject(error: unknown): void;
 }
@@ -24,6 +25,7 @@ export class SqliteTable implements Table {
   readonly #database: Database.Database;
   readonly #statements = new Map<string, Database.Statement>();
   #pending: Pending[] = [];
+  #isSyncing = true;
 
   constructor(file: string) {
     this.#file = file;
@@ -53,10 +55,10 @@ export class SqliteTable implements Table {
   }
 
   /** The writes of one turn of the event loop share a transaction, and so one fsync. */
-  write(writes: Write[]): Promise<boolean> {
+  write(writes: Write[], isFollowed?: boolean): Promise<boolean> {
     return new Promise((resolve, reject) => {
       checkWrites(writes);
-      if (this.#pending.push({ writes, resolve, reject }) === 1) setImmediate(() => this.#flush());
+      if (this.#pending.push({ writes, isFollowed, resolve, reject }) === 1) setImmediate(() => this.#flush());
     });
   }
 
@@ -78,6 +80,7 @@ export class SqliteTable implements Table {
     if (group.length === 0) return;
     this.#pending = [];
     try {
+      this.#setSyncing(!group.every(({ isFollowed }) => isFollowed));
       this.#prepare("BEGIN IMMEDIATE").run([]);
       const written = group.map(({ writes }) => this.#apply(writes));
       this.#prepare("COMMIT").run([]);
@@ -86,6 +89,12 @@ export class SqliteTable implements Table {
       for (const { reject } of group) reject(diskError(error, this.#file));
       if (this.#database.open && this.#database.inTransaction) this.#database.exec("ROLLBACK");
     }
+  }
+
+  /** The write-ahead log is one file that only grows, so a sync covers the transactions before it too. */
+  #setSyncing(isSyncing: boolean): void {
+    if (isSyncing !== this.#isSyncing) this.#database.exec(`PRAGMA synchronous = ${isSyncing ? "FULL" : "NORMAL"}`);
+    this.#isSyncing = isSyncing;
   }
 
   /** Every condition is checked before any change, so a refused write leaves nothing to undo in its group. */

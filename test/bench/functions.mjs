@@ -89,7 +89,7 @@ async function coldRun(steps, { stepMs = 0, waitEvery }) {
   const host = { config: {}, env: {}, agents: manifestsOf(agents), module: { agents } };
   const hops = [];
   const drivers = { maxWaitMs: 60_000, start: async (hop) => void hops.push(hop) };
-  const cold = () => createEngine({ table, blobs, drivers, clock, log: console.error, masterKey: "bench" }, host);
+  const cold = () => createEngine({ table, blobs, drivers, clock, log() {}, masterKey: "bench" }, host);
   const invoke = (invocation) => {
     counts.invocations += 1;
     return step(cold(), invocation);

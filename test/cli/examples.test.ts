@@ -127,7 +127,7 @@ test("a dispute's answer reaches Stripe only after approval", async () => {
 });
 
 test.each(["receivables", "nightly-batch"])("the tests of %s pass", async (folder) => {
-  expect(await node(examples(folder), "--test", "--test-reporter=tap")).toMatch(/# pass [12]\n# fail 0/);
+  expect(await node(examples(folder), "--test", "--test-reporter=tap")).toMatch(/# pass [1-9]\n# fail 0/);
 });
 
 test("an invoice is collected from the command line, with a corrected mail", async () => {

@@ -4,6 +4,7 @@ description: Asks for a payment that has failed, waits a week for it, and then r
 model: openai/gpt-5-mini
 variables:
   - { key: invoice, type: string, requiresOverride: true }
+  - { key: patience, type: string, value: 7d }
 steps:
   - { id: lookup, type: tool, tool: find_order, input: { invoice: "{{ invoice }}" }, outputVariable: order }
   - id: draft
@@ -19,7 +20,7 @@ steps:
     signal: invoice.paid
     key: "{{ invoice }}"
     lookback: 1h
-    timeout: 7d
+    timeout: "{{ patience }}"
     onTimeout: continue
     outputVariable: payment
   - id: remind

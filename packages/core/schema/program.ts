@@ -239,13 +239,21 @@ export function compile(manifest: Manifest): Program {
   return program;
 }
 
+/** Each commit needs the nodes of a function's steps anew, and they are mostly like the last. */
+const lastCalled = new WeakMap<Manifest, { like: string; node: Node }>();
+
 /** A step that a function has called. `fields` are all but its id and its type, which the key holds. */
 export function calledNode({ manifest, defaults }: Program, key: string, fields?: JsonObject): Node {
-  const path = pathOfKey(key);
-  const step = { ...fields, id: idOfPath(path), type: typeOfKey(key) } as Step;
-  // Programs are shared between runs, so the node is made in one of its own.
-  const apart: Program = { manifest, defaults, roots: [], nodes: [], spellings: new Set(), remembered: new Set() };
-  return Object.assign(addNode(apart, step, -1), { key, path });
+  const [type, path] = [typeOfKey(key), pathOfKey(key)];
+  const like = type + JSON.stringify(fields);
+  let known = lastCalled.get(manifest);
+  if (known?.like !== like) {
+    // Programs are shared between runs, so the node is made in one of its own.
+    const apart: Program = { manifest, defaults, roots: [], nodes: [], spellings: new Set(), remembered: new Set() };
+    known = { like, node: addNode(apart, { ...fields, id: "", type } as Step, -1) };
+    lastCalled.set(manifest, known);
+  }
+  return { ...known.node, key, path, step: { ...known.node.step, id: idOfPath(path) } };
 }
 
 /** Of a function's step that has ended, this gives only the id, the path and the type. */

@@ -43,8 +43,11 @@ export interface Table {
    * All or nothing, and durable once it resolves true. False means that nothing was written, because a condition
    * failed or another write overlapped. After a throw the write may have landed, unless the error is a
    * StepwellError of kind "invalid", which no retry can cure.
+   *
+   * `isFollowed` says that another write comes at once, before anything acts on this one. It must then outlast the
+   * process, and need outlast a power cut only once that one does.
    */
-  write(writes: Write[]): Promise<boolean>;
+  write(writes: Write[], isFollowed?: boolean): Promise<boolean>;
   /** The items due by `now`, earliest first. May be stale: an index nominates, and a conditional write decides. */
   due(now: number, limit: number): Promise<Key[]>;
   /** A range of the list index: each item's own key with its `listed.sk`. May be stale. */

@@ -1,5 +1,6 @@
 import type { Input } from "../../core/record/inputs.ts";
 import type { Run, Task } from "../../core/record/run.ts";
+import { isBehind, replayOf } from "../../core/record/tasks.ts";
 import type { Reduction } from "../../core/reducer/reduce.ts";
 import { reduce } from "../../core/reducer/reduce.ts";
 import type { Context } from "../../core/reducer/reducing.ts";
@@ -82,6 +83,12 @@ function publish(engine: Engine, before: Run, run: Run): void {
   engine.log("info", "A run stopped.", fields);
 }
 
+/** The invocation that has settled a function's step tells the function, and commits what that does. */
+function isFollowed(input: Input, run: Run): boolean {
+  const token = input.type === "settle" && isBehind(run) && replayOf(run)?.lease?.token;
+  return Boolean(token) && input.type === "settle" && input.token.startsWith(`${token}.`);
+}
+
 /** One try at reducing and writing. `extra` is written in the same transaction. */
 export async function tryCommit(
   engine: Engine,
@@ -141,7 +148,7 @@ export async function tryCommit(
     for (const [name, move] of moves)
       writes.push(...(await queueWrites(engine.table, name, mover, move, read.get(name))));
     const write = (more: Write[]): Promise<boolean> =>
-      engine.table.write([...writes, ...more]).catch((error: unknown) => {
+      engine.table.write([...writes, ...more], isFollowed(input, run)).catch((error: unknown) => {
         tries.uncertain = true;
         for (const name of moves.keys()) tries.stirred.add(name);
         throw error;
