@@ -14,8 +14,16 @@ const ENTRIES = {
   cli: "packages/cli/main.ts",
   index: "packages/sdk/index.ts",
   testing: "packages/sdk/testing.ts",
+  register: "packages/sdk/register.ts",
+  "import-hooks": "packages/local/project/import-hooks.ts",
   sst: "infra/index.ts",
   bundle: "packages/cli/aws/bundle-main.ts",
+};
+
+/** Each is a small part of a package of tens of megabytes. The source imports it as "#" and its name. */
+const PARTS = {
+  anthropic: 'export { Anthropic, APIConnectionError, APIError } from "@anthropic-ai/sdk";',
+  otlp: 'export { JsonTraceSerializer } from "@opentelemetry/otlp-transformer";',
 };
 
 /** A process that is running from dist/ may still import a chunk of the build that it started with. */
@@ -29,7 +37,26 @@ function publish(file, contents) {
   fs.renameSync(draft, file);
 }
 
+/** Builds a file that shares nothing with the rest, and gives what went into it. */
+async function alone(outfile, options) {
+  const { outputFiles, metafile } = await build({
+    ...{ outfile, bundle: true, format: "esm", mainFields: ["module", "main"], metafile: true, write: false },
+    ...options,
+  });
+  publish(outfile, outputFiles[0].contents);
+  return metafile.inputs;
+}
+
+const buildApart = () =>
+  Promise.all([
+    alone("dist/client.js", { entryPoints: ["packages/sdk/client.ts"], platform: "neutral", target: "es2022" }),
+    ...Object.entries(PARTS).map(([name, contents]) =>
+      alone(`dist/parts/${name}.js`, { stdin: { contents, resolveDir: "." }, platform: "node", target: "node20.19" }),
+    ),
+  ]);
+
 async function bundle() {
+  const apart = await buildApart();
   const { outputFiles, metafile } = await build({
     entryPoints: ENTRIES,
     outdir: "dist",
@@ -50,7 +77,7 @@ async function bundle() {
   for (const file of outputFiles) publish(file.path, file.contents);
   const { source, inputs } = await buildConsole();
   publish("dist/console.js", source);
-  publish("dist/THIRD-PARTY.txt", noticesFor({ inputs: { ...metafile.inputs, ...inputs } }));
+  publish("dist/THIRD-PARTY.txt", noticesFor({ inputs: Object.assign({}, metafile.inputs, inputs, ...apart) }));
   for (const file of fs.readdirSync("dist").filter(isChunk)) {
     const stats = fs.statSync(`dist/${file}`, { throwIfNoEntry: false });
     if (stats && startedAt - stats.mtime > KEEP_OLD_CHUNKS_MS) fs.rmSync(`dist/${file}`, { force: true });

@@ -20,7 +20,7 @@ export const inlineDependencies = {
 
 /** Inlined CommonJS code asks for Node's own modules with `require`. */
 export const REQUIRE =
-  'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);';
+  'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url ?? __filename);';
 
 export function noticesFor({ inputs }) {
   const folders = Object.keys(inputs).flatMap((file) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []);

@@ -57,7 +57,7 @@ const LAYERS = [
   "../functions/* sdk/engines",
   "sdk/clear-ideas",
   "sdk/adk/tools",
-  "sdk/hazel sdk/adk",
+  "sdk/hazel sdk/adk sdk/testing",
   "sdk",
   "cli/* console/*",
 ];

@@ -30,7 +30,12 @@ export const commands = (): CommandSpec[] => [
   {
     usage: "init [folder]",
     summary: "Scaffold a project: a config, an agent, a tool, a test and a deployment",
-    examples: ["init my-agents"],
+    options: [
+      new Option("--template <name>", "the kind of agent to begin with")
+        .choices(["manifest", "function", "webhook", "chat"])
+        .default("manifest"),
+    ],
+    examples: ["init my-agents", "init billing --template webhook"],
     load: async () => (await import("./commands/init.ts")).init,
   },
   {

@@ -2,7 +2,8 @@ import type { Failure } from "../core/values/errors.ts";
 import { asText, type JsonObject } from "../core/values/json.ts";
 import type { RunEvent } from "../engine/runs/views/shapes.ts";
 import type { Screen } from "./screen.ts";
-import type { Style } from "./terminal.ts";
+import { framesOf } from "./summary.ts";
+import { plural, type Style } from "./terminal.ts";
 
 type Line = [text: string, style?: Style];
 
@@ -29,6 +30,8 @@ function lineFor({ type, runId, stepPath, data = {} }: RunEvent): Line | undefin
       return [`  → ${data.toolName} ${preview(asText(data.input))}`, "dim"];
     case "model.tool.completed":
       return data.error ? [`  ✗ ${data.toolName}: ${why}`, "yellow"] : [`  ← ${preview(asText(data.output))}`, "dim"];
+    case "function.completed":
+      return data.stack ? [`  ✗ ${stepPath}: ${why}`, "yellow"] : undefined;
     case "model.retry":
     case "model.tool.retry":
     case "function.retry":
@@ -73,6 +76,7 @@ export class Progress {
   readonly #screen: Screen;
   readonly #shows: { stream?: boolean; showReasoning?: boolean };
   readonly #answers: Answer[] = [];
+  readonly #failedCalls = new Map<number | undefined, number>();
   /** The text that stdout ends with, so that an answer that was streamed is not printed again. */
   lastText: string | undefined;
 
@@ -85,9 +89,21 @@ export class Progress {
     const { type, data = {} } = event;
     if (type === "model.reasoning.delta" && this.#shows.showReasoning) this.#screen.aside(asText(data.delta));
     if (this.#shows.stream) this.#stream(type, data);
-    const [line, status] = [lineFor(event), statusFor(event)];
+    const [line, status] = [this.#lineFor(event), statusFor(event)];
     if (line) this.#screen.line(...line);
+    for (const frame of framesOf(data.stack)) this.#screen.line(frame, "dim");
     if (status) this.#screen.status(status);
+  }
+
+  /** A model goes on after a tool has failed, so its step completes. A plain tick would hide that. */
+  #lineFor(event: RunEvent): Line | undefined {
+    const { type, frameId, stepPath, data } = event;
+    const failed = this.#failedCalls.get(frameId) ?? 0;
+    if (type === "model.tool.completed" && data.errorCode === "TOOL_FAILED") this.#failedCalls.set(frameId, failed + 1);
+    const isMarred = type === "step.completed" && this.#failedCalls.delete(frameId);
+    return isMarred
+      ? [`! ${stepPath} completed after ${plural(failed, "failed tool call")}`, "yellow"]
+      : lineFor(event);
   }
 
   /** Parallel calls take turns on stdout, so that their words are never mixed. */

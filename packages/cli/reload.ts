@@ -1,20 +1,30 @@
 import { statSync } from "node:fs";
+import path from "node:path";
 import { invalid, messageOf } from "../core/values/errors.ts";
 import type { Engine } from "../engine/host/engine.ts";
 import { hostProblems } from "../engine/submit/check-host.ts";
 import { documentsIn } from "../local/project/agents.ts";
 import { locate } from "../local/project/document.ts";
-import { type Project, withAgents } from "../local/project/load.ts";
+import {
+  findConfig,
+  loadProject,
+  type Project,
+  type ProjectOptions,
+  pathIn,
+  readConfig,
+  withAgents,
+} from "../local/project/load.ts";
+import { filesOf, forget } from "../local/project/module-files.ts";
 import { assertHost } from "../sdk/engines/embedded.ts";
 import { type Io, note } from "./terminal.ts";
 
 /** Polled, since file events miss a folder that is replaced or mounted from elsewhere, as in a checkout or a container. */
 const POLL_MS = 300;
 
-function fingerprint(folder: string): string {
+function fingerprint(list: () => string[]): string {
   try {
-    return documentsIn(folder)
-      .map((file) => ({ file, ...statSync(file) }))
+    return list()
+      .map((file) => ({ file, ...statSync(file, { throwIfNoEntry: false }) }))
       .map(({ file, ctimeMs, size }) => `${file} ${ctimeMs} ${size}`)
       .join("\n");
   } catch (error) {
@@ -22,26 +32,97 @@ function fingerprint(folder: string): string {
   }
 }
 
-/** Keeps the engine's agents as their files are, until the returned function is called. A run keeps the agents that it began with. */
-export function reloadAgents(io: Io, project: Project, engine: Engine): () => void {
-  let seen = fingerprint(project.agentsPath);
-  const timer = setInterval(() => {
-    const before = seen;
-    seen = fingerprint(project.agentsPath);
-    if (seen === before) return;
-    let next = project;
+/** Keeps an engine's host as the project's files are. A run keeps the manifests that it began with. */
+class Reloader {
+  readonly #io: Io;
+  readonly #engine: Engine;
+  /** Without these, only the agents are watched. */
+  readonly #options: ProjectOptions | undefined;
+  #project: Project;
+  #moduleFiles: string[] = [];
+  #seen = { agents: "", code: "" };
+  /** The config or the module is broken, perhaps for want of a file that is not there yet. */
+  #isBroken = false;
+
+  constructor(io: Io, project: Project, engine: Engine, options?: ProjectOptions) {
+    [this.#io, this.#project, this.#engine, this.#options] = [io, project, engine, options];
+  }
+
+  async begin(): Promise<void> {
+    await this.#listModule();
+    this.#seen = this.#look();
+  }
+
+  async poll(): Promise<void> {
+    if (this.#isBroken || this.#look().code !== this.#seen.code) await this.#listModule();
+    const before = this.#seen;
+    this.#seen = this.#look();
+    const isCode = this.#seen.code !== before.code;
+    if (isCode || this.#seen.agents !== before.agents) await this.#reload(isCode || this.#isBroken);
+  }
+
+  #look(): { agents: string; code: string } {
+    const options = this.#options;
+    const settings = (given: ProjectOptions): string[] => {
+      const { root, configPath = "" } = findConfig(given);
+      return [configPath, ...[".env", `.env.${given.stage}`, "tsconfig.json"].map((name) => path.join(root, name))];
+    };
+    return {
+      agents: fingerprint(() => documentsIn(this.#project.agentsPath)),
+      code: options ? fingerprint(() => [...settings(options), ...this.#moduleFiles]) : "",
+    };
+  }
+
+  async #listModule(): Promise<void> {
+    if (!this.#options) return;
+    const { root, configPath } = findConfig(this.#options);
+    let { module } = this.#project.host.config;
     try {
-      next = withAgents(project);
+      ({ module } = readConfig(configPath, this.#options.stage, true).config);
+    } catch {
+      // The reload says what is wrong with it.
+    }
+    const file = module === undefined ? undefined : pathIn(root, module);
+    this.#moduleFiles = file ? ((await filesOf(file)) ?? [...new Set([file, ...this.#moduleFiles])]) : [];
+  }
+
+  async #reload(isWhole: boolean): Promise<void> {
+    const engine = this.#engine;
+    let next = this.#project;
+    try {
+      if (isWhole) forget(this.#moduleFiles);
+      next = isWhole && this.#options ? await loadProject(this.#options) : withAgents(next);
       assertHost(next.host);
       // An agent that was already at fault does not hold back a change to another.
       const known = new Set(hostProblems(engine.host).map(({ path }) => path[1]));
       const added = hostProblems(next.host).filter(({ path }) => !known.has(path[1]));
       if (added.length) throw invalid("MANIFEST_INVALID", added);
-      engine.host = next.host;
-      note(io, `Reloaded the agents: ${Object.keys(next.host.agents).join(", ") || "none"}.`, "green");
+      [engine.host, this.#project, this.#isBroken] = [next.host, next, false];
+      engine.scheduleLooks.clear();
+      const agents = Object.keys(next.host.agents).join(", ") || "none";
+      note(this.#io, `Reloaded the ${isWhole ? "config, the module and the " : ""}agents: ${agents}.`, "green");
     } catch (error) {
-      note(io, `${messageOf(locate(error, next.origin))}\nThe last good agents are still being served.`, "red");
+      this.#isBroken = isWhole;
+      const kept = isWhole ? "config, module and agents" : "agents";
+      note(this.#io, `${messageOf(locate(error, next.origin))}\nThe last good ${kept} are still being served.`, "red");
     }
+  }
+}
+
+/** Reloads the agents, and with `options` the config and the module too, until the function that it gives is called. */
+export async function keepReloading(
+  io: Io,
+  project: Project,
+  engine: Engine,
+  options?: ProjectOptions,
+): Promise<() => void> {
+  const reloader = new Reloader(io, project, engine, options);
+  await reloader.begin();
+  let polling: Promise<void> | undefined;
+  const timer = setInterval(() => {
+    polling ??= reloader.poll().finally(() => {
+      polling = undefined;
+    });
   }, POLL_MS);
   return () => clearInterval(timer);
 }

@@ -1,7 +1,8 @@
+import path from "node:path";
 import type { Approval, RunView } from "../engine/runs/views/shapes.ts";
 import { remediesFor } from "../sdk/engines/remedy.ts";
 import type { TargetFlags } from "./flags.ts";
-import { sameTarget } from "./target.ts";
+import { quote, sameTarget } from "./target.ts";
 import { dollars, inertLine, plural, type Style } from "./terminal.ts";
 
 export const STYLE_OF: Record<RunView["status"], Style> = {
@@ -38,9 +39,15 @@ export function askedOf({ prompt, promptUrl, toolName, input, inputUrl, reason }
 export const doubtsOf = ({ callsInDoubt = [] }: RunView): string[] =>
   callsInDoubt.map(({ callId, toolName, stepId, input, inputStart, idempotencyKey }) =>
     inertLine(
-      `In doubt: ${toolName ?? stepId} ${inputStart ? `${inputStart}…` : JSON.stringify(input)} (${callId}, key ${idempotencyKey})`,
+      `In doubt: ${[toolName ?? stepId, inputStart ? `${inputStart}…` : JSON.stringify(input)].join(" ").trim()} (${callId}, key ${idempotencyKey})`,
     ),
   );
+
+/** A stack as lines to print, with short paths. */
+export const framesOf = (stack: unknown): string[] =>
+  typeof stack === "string"
+    ? stack.split("\n").map((frame) => `      ${inertLine(frame.replace(process.cwd() + path.sep, ""))}`)
+    : [];
 
 /** The commands that take a stopped run further. */
 export const adviceFor = (run: RunView, flags: TargetFlags): string[] => [...doubtsOf(run), ...nextSteps(run, flags)];
@@ -57,6 +64,9 @@ function nextSteps(run: RunView, flags: TargetFlags): string[] {
   if (run.rerunBy) return ["A fork has run it again from a step:", command(`inspect ${run.rerunBy.at(-1)}`)];
   if (parentRunId && status === "failed")
     return ["A sub-run goes on with its parent:", command(`inspect ${parentRunId}`)];
+  const from = error?.details?.forkFrom;
+  if (typeof from === "string")
+    return ["Once the cause is gone, run it again from that step:", command(`fork ${runId} --from ${quote(from)}`)];
   const decisions = approvals.flatMap((approval) => [
     `Waiting for approval: ${askedOf(approval)}`,
     ...["approve", "deny"].map((verb) => command(`${verb} ${runId} ${approval.id}`)),

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
 import { StepwellError } from "../core/values/errors.ts";
+import { quietLog } from "../local/log.ts";
 import { loadEnv } from "../local/project/env.ts";
 import type { Project } from "../local/project/load.ts";
 import { Api, EMBEDDED } from "../sdk/engines/api.ts";
@@ -58,6 +59,9 @@ export async function withEngine<T>(
     host: project.host,
     storeDirectory: storeOf(io, flags),
     background: false,
+    // A stack is shown with its step.
+    log: (level, message, fields) =>
+      void (fields?.runId && fields.stack ? undefined : quietLog(level, message, fields)),
   });
   try {
     const result = await work(
@@ -71,9 +75,12 @@ export async function withEngine<T>(
   }
 }
 
+/** A word as a shell must be given it. */
+export const quote = (word: string): string =>
+  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+
 /** The flags that lead a suggested command to the same engine. */
 export function sameTarget({ url, store, config, stage, tenant }: TargetFlags): string {
-  const quote = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
   return Object.entries({ url, store, config, stage, tenant })
     .map(([name, value]) => (value === undefined ? "" : ` --${name} ${quote(value)}`))
     .join("");

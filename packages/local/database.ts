@@ -1,6 +1,7 @@
-import Database from "libsql";
+import type Database from "libsql";
 import { StepwellError } from "../core/values/errors.ts";
 import { isBusy } from "./disk-errors.ts";
+import { sqlite } from "./installed.ts";
 
 export const SCHEMA_VERSION = 1;
 const BUSY_TIMEOUT_MS = 10_000;
@@ -23,7 +24,7 @@ const SCHEMA = `
 
 /** Any number of processes may open one file at once, the first time too. */
 export function openDatabase(file: string): Database.Database {
-  const database = new Database(file, { timeout: BUSY_TIMEOUT_MS });
+  const database = new (sqlite())(file, { timeout: BUSY_TIMEOUT_MS });
   try {
     const { user_version: version } = database.prepare("PRAGMA user_version").get() as { user_version: number };
     if (version > SCHEMA_VERSION) throw tooNew(file, version);

@@ -61,6 +61,8 @@ export class EmbeddedDrivers implements Drivers {
   isGone = ({ host, driver }: { host?: string; driver: string }): boolean =>
     host === this.host ? !this.#executions.has(driver) : host !== undefined && this.#options.presence.isGone(host);
 
+  peers = (): string[] => this.#options.presence.peers();
+
   /** The runs that have a driver here. */
   runs(): Hop[] {
     return [...this.#executions.values()].filter((hop) => "runId" in hop);

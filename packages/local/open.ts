@@ -5,7 +5,7 @@ import { recover, sweep } from "../engine/driver/sweep.ts";
 import { systemClock } from "../engine/host/clock.ts";
 import { createEngine, type Engine, halt } from "../engine/host/engine.ts";
 import type { Host } from "../engine/host/host.ts";
-import type { Clock, Log } from "../engine/host/ports.ts";
+import type { Clock, Egress, Log } from "../engine/host/ports.ts";
 import { loadRun, type RunKey } from "../engine/runs/records.ts";
 import { createSandbox } from "../engine/sandbox/index.ts";
 import { EmbeddedDrivers } from "./drivers.ts";
@@ -22,6 +22,8 @@ export interface LocalOptions {
   /** Warnings and errors go to stderr by default. */
   log?: Log;
   clock?: Clock;
+  /** Carries webhook steps and callbacks in place of the network. */
+  egress?: Egress;
   /** False works only on the runs that this engine is asked to start or resume. */
   background?: boolean;
 }
@@ -52,10 +54,10 @@ async function nextDue({ table, clock, scheduleLooks }: Engine, by: number): Pro
 }
 
 export function openLocal(options: LocalOptions): LocalEngine {
-  const { storeDirectory, host, log = quietLog, clock = systemClock, background = true } = options;
+  const { storeDirectory, host, log = quietLog, clock = systemClock, egress, background = true } = options;
   const store = options.store ?? (storeDirectory === undefined ? memoryStore() : diskStore(storeDirectory));
   const { table, blobs, masterKey } = store;
-  const presence = store.join();
+  const presence = store.join(background);
   const { follow } = clock as Partial<TestClock>;
   let mayHaveOrphans = true;
   let sweeping: Promise<void> | undefined;
@@ -72,7 +74,10 @@ export function openLocal(options: LocalOptions): LocalEngine {
     log,
     clock,
   });
-  const engine: Engine = createEngine({ table, blobs, drivers, sandbox: createSandbox(), clock, log, masterKey }, host);
+  const engine: Engine = createEngine(
+    { table, blobs, drivers, sandbox: createSandbox(), egress, clock, log, masterKey },
+    host,
+  );
 
   async function sweepOnce(): Promise<void> {
     try {

@@ -13,7 +13,7 @@ export interface Store {
   blobs: Blobs;
   masterKey: string;
   /** Announces one more engine on the store. */
-  join(): Presence;
+  join(sweeps?: boolean): Presence;
   close(): void;
 }
 
@@ -36,7 +36,7 @@ export function diskStore(directory: string): Store {
       table,
       blobs: fileBlobs(path("blobs")),
       masterKey,
-      join: () => filePresence(path("hosts")),
+      join: (sweeps) => filePresence(path("hosts"), sweeps),
       close: () => table.close(),
     };
   } catch (error) {

@@ -26,6 +26,7 @@ export function functionTrial(options: Omit<WorldOptions, "outside">, code: () =
     known.set(name, now);
   };
   const trial: Trial = new Trial(options, {}, (act) => agentsOf(code, act, note));
+  trial.world.platform.hasScript = options.platform === "laptop" && trial.world.sweeps && options.seed % 60 === 10;
   return trial;
 }
 

@@ -20,6 +20,9 @@ export class Platform {
   readonly invocations: Invocation[] = [];
   /** How many invocations are under way. */
   busy = 0;
+  /** On a laptop, a third process that has no code and no config gets some of the drivers. */
+  hasScript = false;
+  #script: Process | undefined;
   readonly #world: World;
   readonly #names = new Set<string>();
   readonly #buried = new Set<string>();
@@ -36,7 +39,12 @@ export class Platform {
     if (this.kind === "lambda") return { maxWaitMs };
     const isGone: Drivers["isGone"] = ({ host = "", driver }) =>
       host === process.name ? !this.#names.has(`${host} ${driver}`) : this.#buried.has(host);
-    return { maxWaitMs, host: process.name, isGone };
+    return {
+      maxWaitMs,
+      host: process.name,
+      isGone,
+      peers: () => (process.name.startsWith("script") ? ["server"] : []),
+    };
   }
 
   /** Rejects if the process is lost first. */
@@ -60,7 +68,8 @@ export class Platform {
   }
 
   start(hop: Invocation["hop"], starter: Process): void {
-    const home = this.kind === "laptop" ? starter : undefined;
+    const isScripts = this.hasScript && "runId" in hop && this.#world.random.chance(0.4);
+    const home = isScripts ? this.#liveScript() : this.kind === "laptop" ? starter : undefined;
     const name = `${home?.name} ${hop.driver}`;
     if (this.#names.has(name)) return;
     this.#names.add(name);
@@ -76,6 +85,14 @@ export class Platform {
   /** From now on, work goes to new processes with empty caches. */
   redeploy(): void {
     this.#ready = [];
+  }
+
+  #liveScript(): Process {
+    if (this.#script && !this.#script.dead) return this.#script;
+    this.#script = new Process(this.#world, `script${++this.#born}`);
+    const { engine } = this.#script;
+    engine.host = { config: { pricing: engine.host.config.pricing }, env: {}, agents: {}, module: {} };
+    return this.#script;
   }
 
   #take(): Process {

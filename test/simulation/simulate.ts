@@ -55,6 +55,7 @@ export async function simulate(seed: number, show?: (world: World, request: obje
     { retention: expires ? { days: 1 } : undefined },
   );
   const { world, operator, seen } = trial;
+  world.platform.hasScript = platform === "laptop" && sweeps && seed % 10 === 1;
   const request: RunRequest = {
     ...reference.request,
     execution: random.chance(0.6) ? { mode: "parallel", maxConcurrency: random.int(2, 4) } : undefined,

@@ -1,9 +1,10 @@
-import { cp, rm, writeFile } from "node:fs/promises";
+import { cp, readFile, rm, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import path from "node:path";
 import { build, type Plugin } from "esbuild";
 import type { Bundles, Shipping } from "../../aws/deployment.ts";
 import { messageOf, StepwellError } from "../../core/values/errors.ts";
+import { OWN_SOURCE } from "../../engine/net/stack.ts";
 import type { Project } from "../../local/project/load.ts";
 import { bedrockModels } from "./bedrock-models.ts";
 import { copyPackage } from "./installed.ts";
@@ -15,6 +16,8 @@ const SOURCES = path.join(PACKAGE, "packages");
 
 const NO_EMBEDDED_ENGINE =
   "The embedded engine cannot run in a deployed function. In the module, use RemoteExecutionEngine or a sub-run.";
+
+const RUN_USERS_CODE = ["api", "step", "live"];
 
 const INTERPRETERS = { javascript: "quickjs-emscripten", python: "pyodide" };
 
@@ -49,6 +52,7 @@ export async function bundleFunctions(project: Project, out: string, shipping: S
 
 /** Each function is built alone, since esbuild keeps in a shared chunk whatever any entry point uses. */
 async function bundle(name: string, project: Project, outdir: string, external: string[] = []): Promise<string> {
+  const hasCode = project.modulePath !== undefined && RUN_USERS_CODE.includes(name);
   const { metafile } = await build({
     ...COMMON_JS,
     absWorkingDir: PACKAGE,
@@ -58,6 +62,10 @@ async function bundle(name: string, project: Project, outdir: string, external: 
     bundle: true,
     splitting: true,
     minify: true,
+    // A tool may take its name from its function.
+    keepNames: hasCode,
+    sourcemap: hasCode && name === "step" && "external",
+    sourcesContent: false,
     format: "esm",
     platform: "node",
     target: "node20.19",
@@ -75,7 +83,20 @@ async function bundle(name: string, project: Project, outdir: string, external: 
     throw new StepwellError("invalid", "BUNDLE_FAILED", messageOf(error) + fix);
   });
   await writeFile(`${outdir}.meta.json`, JSON.stringify(metafile));
+  for (const file of Object.keys(metafile.outputs))
+    if (file.endsWith(".map")) await nameSources(path.resolve(PACKAGE, file), project.root);
   return outdir;
+}
+
+/** Makes a map name each file as its project does, and not by its way from the build's folder. */
+async function nameSources(file: string, root: string): Promise<void> {
+  const map = JSON.parse(await readFile(file, "utf8")) as { sources: string[] };
+  map.sources = map.sources.map((source) => {
+    const found = path.resolve(path.dirname(file), decodeURIComponent(source));
+    const isOwn = [SOURCES, path.join(PACKAGE, "functions")].some((folder) => found.startsWith(folder + path.sep));
+    return (isOwn ? OWN_SOURCE + path.relative(PACKAGE, found) : path.relative(root, found)).replaceAll(path.sep, "/");
+  });
+  await writeFile(file, JSON.stringify(map));
 }
 
 // Through JSON.parse, which is faster than a literal and takes "__proto__" for an ordinary key.
@@ -109,7 +130,9 @@ const fromSources: Plugin = {
       sideEffects: false,
     });
     build.onResolve({ filter: /^stepwell$/ }, () => source(SOURCES, "sdk/index.ts"));
-    build.onResolve({ filter: /^stepwell\/testing$/ }, () => source(SOURCES, "sdk/testing.ts"));
+    build.onResolve({ filter: /^stepwell\/(testing|client)$/ }, ({ path: name }) =>
+      source(SOURCES, `sdk/${path.basename(name)}.ts`),
+    );
     build.onResolve({ filter: /^\..*\.ts$/ }, ({ path: file, resolveDir }) => {
       // Whoever imports a file first decides this for all, so it must not depend on the importer, or builds would differ.
       const found = source(resolveDir, file);

@@ -20,7 +20,7 @@ interface ForkFlags extends WatchFlags {
 
 function describe({ stepPath, toolName, method, input, unknown, runId }: RepeatedCall): string {
   if (unknown) return `${stepPath && `${stepPath}: `}whatever the deleted run ${runId} called`;
-  return `${stepPath}: ${toolName ?? `a ${method} request`} ${input === undefined ? "" : JSON.stringify(input)}`.trim();
+  return `${stepPath}: ${toolName ?? (method ? `a ${method} request` : "its code")} ${input === undefined ? "" : JSON.stringify(input)}`.trim();
 }
 
 function linesOf(

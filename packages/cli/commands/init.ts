@@ -8,30 +8,60 @@ import { ownPackage, ownRoot } from "../version.ts";
 
 const IGNORED = ["node_modules/", ".env", ".env.*", ".stepwell/", ".sst/", "sst-env.d.ts"];
 
-function templateFiles(name: string): [file: string, text: string][] {
-  const folder = path.join(ownRoot, "templates/project");
-  const files = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter((file) =>
-    statSync(path.join(folder, file)).isFile(),
-  );
-  const sstConfig = readText(path.join(ownRoot, "sst.config.ts")).replace('name: "stepwell"', `name: "${name}"`);
-  return [
-    ...files.map((file): [string, string] => [file, readText(path.join(folder, file))]),
-    ["sst.config.ts", sstConfig],
-  ];
+/** What to try first, by template. */
+const FIRST_STEPS = {
+  manifest: [
+    "npx stepwell run hello --model echo   # offline",
+    "npx stepwell run hello --stream       # with OPENAI_API_KEY in .env",
+  ],
+  function: ["npx stepwell run welcome --var email=ann@example.com --model echo"],
+  webhook: ["npx stepwell triggers try new-order test/order.json --model echo"],
+  chat: ["MODEL=echo/echo node --import stepwell/register chat.ts"],
+};
+
+type Template = keyof typeof FIRST_STEPS;
+type File = [name: string, text: string];
+
+function filesIn(template: string): File[] {
+  const folder = path.join(ownRoot, "templates", template);
+  return readdirSync(folder, { recursive: true, encoding: "utf8" })
+    .filter((file) => statSync(path.join(folder, file)).isFile())
+    .map((file) => [file, readText(path.join(folder, file))]);
 }
 
+/** Vitest imports TypeScript by itself, and mocks only what it imports. */
+const forVitest = (test: string): string =>
+  test
+    .replace('"node:test"', '"vitest"')
+    .replace(/\/\/ .*\nimport "stepwell\/register";\n/, "")
+    .replace(/\nconst app = await import\((.*)\);/, "import * as app from $1;");
+
+function templateFiles(template: Template, name: string, hasVitest: boolean): File[] {
+  const sstConfig = readText(path.join(ownRoot, "sst.config.ts")).replace('name: "stepwell"', `name: "${name}"`);
+  const own = filesIn(template).map(
+    ([file, text]): File => [file, hasVitest && file.endsWith(".test.mjs") ? forVitest(text) : text],
+  );
+  return [...own, ...filesIn("common"), ["sst.config.ts", sstConfig]];
+}
+
+type PackageJson = Partial<Record<"scripts" | "dependencies" | "devDependencies", Record<string, string | undefined>>>;
+
+const has = (mine: PackageJson, dependency: string): boolean =>
+  dependency in { ...mine.dependencies, ...mine.devDependencies };
+
 /** Adds what is missing to a package.json that `npm install stepwell` may have made, and changes nothing in it. */
-function packageJson(file: string, name: string): string {
-  const mine = existsSync(file) ? JSON.parse(readText(file)) : { name, private: true, type: "module" };
-  const has = (dependency: string): boolean => dependency in { ...mine.dependencies, ...mine.devDependencies };
-  if (/no test specified/.test(mine.scripts?.test)) delete mine.scripts.test;
-  mine.scripts = { start: "stepwell serve", test: "node --test", deploy: "stepwell deploy", ...mine.scripts };
-  if (!has("stepwell")) mine.dependencies = { ...mine.dependencies, stepwell: `^${ownPackage.version}` };
-  if (!has("sst")) mine.devDependencies = { ...mine.devDependencies, sst: ownPackage.devDependencies.sst };
+function packageJson(mine: PackageJson, files: File[]): string {
+  if (/no test specified/.test(mine.scripts?.test ?? "")) delete mine.scripts?.test;
+  const test = has(mine, "vitest") ? "vitest run" : "node --test";
+  mine.scripts = { start: "stepwell serve", test, deploy: "stepwell deploy", ...mine.scripts };
+  if (!has(mine, "stepwell")) mine.dependencies = { ...mine.dependencies, stepwell: `^${ownPackage.version}` };
+  if (!has(mine, "zod") && files.some(([, text]) => text.includes('from "zod"')))
+    mine.dependencies = { ...mine.dependencies, zod: ownPackage.dependencies.zod };
+  if (!has(mine, "sst")) mine.devDependencies = { ...mine.devDependencies, sst: ownPackage.devDependencies.sst };
   return `${JSON.stringify(mine, null, 2)}\n`;
 }
 
-function scaffold(io: Io, root: string): void {
+function scaffold(io: Io, root: string, template: Template): void {
   const slug = path
     .basename(root)
     .toLowerCase()
@@ -42,7 +72,12 @@ function scaffold(io: Io, root: string): void {
       .slice(0, 30)
       .replace(/-$/, "") || "agents";
   const at = (file: string): string => path.join(root, file);
-  const files = templateFiles(name).filter(([file]) => file !== "tsconfig.json" || !existsSync(at(file)));
+  const mine = existsSync(at("package.json"))
+    ? JSON.parse(readText(at("package.json")))
+    : { name, private: true, type: "module" };
+  const files = templateFiles(template, name, has(mine, "vitest")).filter(
+    ([file]) => file !== "tsconfig.json" || !existsSync(at(file)),
+  );
   const taken = [findConfig({ cwd: root }).configPath, ...files.map(([file]) => at(file))].find(
     (file) => file && existsSync(file),
   );
@@ -53,7 +88,7 @@ function scaffold(io: Io, root: string): void {
       `${shortPath(taken)} exists already, so nothing was written. Name a new folder: stepwell init FOLDER`,
     );
   }
-  for (const [file, text] of [...files, ["package.json", packageJson(at("package.json"), name)] as const]) {
+  for (const [file, text] of [...files, ["package.json", packageJson(mine, files)] as const]) {
     mkdirSync(path.dirname(at(file)), { recursive: true });
     writeFileSync(at(file), text);
     note(io, `  wrote ${file}`, "dim");
@@ -63,20 +98,14 @@ function scaffold(io: Io, root: string): void {
   appendFileSync(at(".gitignore"), `${ignored.at(-1) ? "\n" : ""}${missing.map((line) => `${line}\n`).join("")}`);
 }
 
-export async function init(io: Io, _: object, folder = "."): Promise<void> {
+export async function init(io: Io, { template }: { template: Template }, folder = "."): Promise<void> {
   const root = path.resolve(io.cwd, folder);
   try {
-    scaffold(io, root);
+    scaffold(io, root, template);
   } catch (error) {
     if (error instanceof StepwellError) throw error;
     throw new StepwellError("invalid", "INIT_FAILED", `${shortPath(root)} cannot be set up: ${messageOf(error)}`);
   }
-  const steps = [
-    "npm install",
-    "npx stepwell run hello --model echo   # offline",
-    "npx stepwell run hello --stream       # with OPENAI_API_KEY in .env",
-    "npm test",
-    "npx stepwell serve",
-  ];
+  const steps = ["npm install", ...FIRST_STEPS[template], "npm test", "npx stepwell serve"];
   io.stdout.write(`Next${root === io.cwd ? "" : `, in ${folder}`}:\n${steps.map((step) => `  ${step}\n`).join("")}`);
 }

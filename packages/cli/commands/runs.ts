@@ -9,7 +9,7 @@ import { route } from "../../sdk/engines/api.ts";
 import { listRuns, type RunQuery } from "../../sdk/engines/repair.ts";
 import type { TargetFlags } from "../flags.ts";
 import { printList, take } from "../lists.ts";
-import { adviceFor, costOf, doubtsOf, stateOf } from "../summary.ts";
+import { adviceFor, costOf, doubtsOf, framesOf, stateOf } from "../summary.ts";
 import { withEngine } from "../target.ts";
 import { dollars, type Io, inert, inertLine, note, paint, plural, printJson, printTable } from "../terminal.ts";
 import { splitPair } from "../variables.ts";
@@ -95,6 +95,11 @@ export const inspect = (io: Io, flags: TargetFlags & { result?: boolean }, runId
     );
     if (steps.length) io.stdout.write("\n");
     printTable(io, stepRows(steps), false);
+    for (const { stepPath, threw } of steps)
+      if (threw)
+        io.stdout.write(
+          `\n${[inertLine(`In ${stepPath}: ${threw.message ?? ""}`), ...framesOf(threw.stack)].join("\n")}\n`,
+        );
     const output = run.outputUrl ? "The output is large. Add --result to print it." : asText(run.output);
     for (const block of [output, adviceFor(run, flags).join("\n")]) if (block) io.stdout.write(`\n${inert(block)}\n`);
   });

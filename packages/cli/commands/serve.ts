@@ -14,7 +14,7 @@ import { openLocal } from "../../local/open.ts";
 import { shortPath } from "../../local/project/text.ts";
 import type { ProjectFlags } from "../flags.ts";
 import { reportProblems } from "../problems.ts";
-import { reloadAgents } from "../reload.ts";
+import { keepReloading } from "../reload.ts";
 import { openProject, storeOf } from "../target.ts";
 import { type Io, note, paint } from "../terminal.ts";
 
@@ -64,7 +64,7 @@ export async function serve(io: Io, flags: ServeFlags): Promise<void> {
   const cleanUp: (() => unknown)[] = [];
   try {
     const { engine, close } = openLocal({ storeDirectory, host: project.host, log: jsonLog });
-    cleanUp.push(close, reloadAgents(io, project, engine));
+    cleanUp.push(close);
     const { adminKey, notice } = adminKeyOf(storeDirectory);
     server.on("request", getRequestListener(createApp(engine, { adminKey }).fetch, { overrideGlobalObjects: false }));
     const signal = io.interrupted();
@@ -78,6 +78,10 @@ export async function serve(io: Io, flags: ServeFlags): Promise<void> {
     });
     const stopped = once(signal, "abort");
 
+    // A server that others can reach does not run code that is still being written.
+    const isLoopback = /^(127\.|::1$|::ffff:127\.)/.test((server.address() as AddressInfo).address);
+    const watched = isLoopback ? { cwd: io.cwd, config: flags.config, stage: flags.stage } : undefined;
+    cleanUp.push(await keepReloading(io, project, engine, watched));
     await reportProblems(io, project, engine);
     const agents = Object.keys(project.host.agents);
     note(io, `Agents: ${agents.join(", ") || "none"}. Store: ${shortPath(storeDirectory)}.`, "dim");

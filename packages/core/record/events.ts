@@ -84,15 +84,15 @@ const EVENTS = {
   "checkpoint.saved": event<{ checkpointId: string; nextStepIndex?: number }>(),
   "model.started": event<Attempt>(),
   "model.completed": event<{ taskId: number; finishReason: string; usage: Usage }, "text">(),
-  "model.failed": event<Ended, "output">(),
+  "model.failed": event<Ended, "output" | "stack">(),
   "model.usage": event<{ usage: Usage; maxTotalTokens?: number; consumedTokens?: number }>(),
-  "model.retry": event<Retry>(),
+  "model.retry": event<Retry, "stack">(),
   "model.text.delta": event<{ taskId: number }, "delta">(),
   "model.reasoning.delta": event<{ taskId: number }, "delta">(),
   "model.tool.requested": event<OfCall, "input">(),
   "model.tool.started": event<Attempt>(),
-  "model.tool.retry": event<Retry>(),
-  "model.tool.completed": event<Ended, "output">(),
+  "model.tool.retry": event<Retry, "stack">(),
+  "model.tool.completed": event<Ended, "output" | "stack">(),
   "policy.decision": event<OfCall & Ruling>(),
   "approval.requested": event<
     Asked & Partial<OfCall & { kind: string; action: string; reason: string }>,
@@ -134,8 +134,8 @@ const EVENTS = {
   "sub-run.completed": event<ChildEnded>(),
   "sub-run.failed": event<ChildEnded>(),
   "function.started": event<Attempt>(),
-  "function.retry": event<Retry>(),
-  "function.completed": event<Ended, "output">(),
+  "function.retry": event<Retry, "stack">(),
+  "function.completed": event<Ended, "output" | "stack">(),
   "session.event": event<Record<never, never>, "event">(),
   "context.reduced": event<{
     scope: "step" | "messages";
@@ -143,14 +143,17 @@ const EVENTS = {
     bytesBefore?: number;
     bytesAfter?: number;
   }>(),
-  diagnostic: event<{
-    code: string;
-    message?: string;
-    options?: string[];
-    limit?: number;
-    outcome?: string;
-    tools?: string[];
-  }>(),
+  diagnostic: event<
+    {
+      code: string;
+      message?: string;
+      options?: string[];
+      limit?: number;
+      outcome?: string;
+      tools?: string[];
+    },
+    "stack"
+  >(),
 };
 
 export type EventType = keyof typeof EVENTS;

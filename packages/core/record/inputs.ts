@@ -96,9 +96,14 @@ export type Batch = { batch: number; deltas: Deltas };
 /** As much as a turn's start came to: the user's message, then its first variables or a plugin's answer in its place. */
 export type TurnStart = { message?: Content; sets?: JsonObject; answer?: string };
 
-export type Outcome =
-  /** The task did not do its job. It costs nothing, and is tried again if the error and the policy allow. */
+/** `stack` says where the user's code threw. */
+export type Outcome = {
+  stack?: string;
+} & /** The task did not do its job. It costs nothing, and is tried again if the error and the policy allow. */
+(
   | { type: "failed"; error: Failure; retryAfterMs?: number; trouble?: Trouble["kind"] | "refused" }
+  /** This process lacks what the task needs, has done nothing, and leaves it to another. */
+  | { type: "left"; error: Failure }
   /** A model call needs a place with this provider first. */
   | { type: "held"; provider: string; tokens: number }
   /** An irreversible call was made, and nothing says what came of it. `cause` is a sentence. */
@@ -126,10 +131,14 @@ export type Outcome =
   /** A chore is done. A report or a directive has arrived up to this version or serial. */
   | { type: "done"; upTo?: number }
   /** `done` callbacks are done with, up to `sent`. The next one has failed `failures` times. */
-  | { type: "called"; sent: Cursor; done: number; failures: number; retryAfterMs?: number };
+  | { type: "called"; sent: Cursor; done: number; failures: number; retryAfterMs?: number }
+);
+
+/** A process, and the others on its store that look for work. */
+export type Standing = { host?: string; peers?: string[] };
 
 /** `roomMs` is how long the driver can still wait for one task. A `holder` has a live conversation's connection. */
-export type Claimant = Omit<Lease, "until"> & { roomMs: number; holder?: boolean };
+export type Claimant = Omit<Lease, "until"> & Standing & { roomMs: number; holder?: boolean };
 
 export type Report = {
   child: number;
@@ -182,7 +191,8 @@ export type CalledStep = Pick<StepEntry, "step" | "shelved"> & {
 };
 
 /** `retries`: it has thrown the error of a step, which a resume is to try again. */
-export type FunctionEnd = { output?: Json } | { stop: Pick<Stop, "reason" | "error">; retries?: boolean };
+export type FunctionEnd =
+  { output?: Json } | { stop: Pick<Stop, "reason" | "error">; retries?: boolean; stack?: string };
 
 /** What a function has done since the last of these. `by` has the lease on the replay, and `batch` tells a repeat. */
 export type Calls = {

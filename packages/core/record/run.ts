@@ -136,6 +136,8 @@ export type Task<Job extends Work | Chore = Work | Chore> = {
   lost?: number;
   /** How many attempts the store or a stalled worker kept from beginning. They are not held against the task. */
   postponed?: number;
+  /** The processes that lack what it needs, and when the last of them found that out. */
+  left?: { by: string[]; at: number };
   /** The call as an operator is shown it, while its outcome is unknown. */
   doubt?: Slot<CallInDoubt>;
   /** How often an operator has let it run again after that. */

@@ -4,6 +4,7 @@ import type { Json } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
 import { inPlace } from "../values/slots.ts";
 import type { Change } from "./change.ts";
+import type { Standing } from "./inputs.ts";
 import { identityOf } from "./kept.ts";
 import type { Allowance, Chore, Owner, Run, Task, Work } from "./run.ts";
 import { isAtGate, isQueued } from "./waits.ts";
@@ -107,6 +108,14 @@ export const openTasks = (run: Run): Task[] => [
   ...readyWork(run).filter(({ job }) => job.kind !== "run"),
   ...run.tasks.filter((task) => !isWork(task) && !task.lease && !startsEarly(run, task)),
 ];
+
+/** Some other process may have what the task needs. */
+export const hasUntriedPeer = ({ left }: Task, peers: string[] = []): boolean =>
+  peers.some((peer) => !left?.by.includes(peer));
+
+/** The process has left the task to others. Once there are none, it takes it after all, and the task fails. */
+export const isLeft = (task: Task, { host = "", peers }: Standing): boolean =>
+  !!task.left?.by.includes(host) && hasUntriedPeer(task, peers);
 
 export function allowanceOf(budget: Budget | undefined): Allowance | undefined {
   const { maxTokens, maxTotalTokens = maxTokens, maxCostUsd } = budget ?? {};

@@ -50,7 +50,10 @@ const roundUp = (time: number, unit: number): number => Math.ceil(time / unit) *
 export function dueAt(run: Run, now: number): number | undefined {
   if (run.deleting) return now;
   const times = [
-    ...openTasks(run).map(({ notBefore = 0 }) => (notBefore > now ? notBefore : roundUp(now + GRACE_MS, GRACE_MS))),
+    // Only their sweepers tell other processes of a task that has been left to them.
+    ...openTasks(run).map(({ notBefore = 0, left }) =>
+      notBefore > now ? notBefore : (left?.at ?? roundUp(now + GRACE_MS, GRACE_MS)),
+    ),
     ...run.tasks.map(({ lease }) => lease && roundUp(lease.until, 60_000)),
     timerDueAt(run, now),
     run.deadline,

@@ -2,7 +2,7 @@ import type { Change } from "../record/change.ts";
 import { isIrreversible, markInDoubt } from "../record/doubts.ts";
 import type { Claimant } from "../record/inputs.ts";
 import type { Task } from "../record/run.ts";
-import { isWork, openTasks, type WorkTask } from "../record/tasks.ts";
+import { isLeft, isWork, openTasks, type WorkTask } from "../record/tasks.ts";
 import { failure } from "../values/errors.ts";
 import { isReadyForHolder } from "./live.ts";
 import { giveUp } from "./retries.ts";
@@ -19,7 +19,8 @@ export const leaseEnd = ({ timeoutMs }: Task, now: number): number => now + time
 export function claim(change: Change, by: Claimant, accepts: (task: Task) => boolean = () => true): void {
   const { run, now } = change;
   if (run.tasks.some((task) => task.lease?.token === by.token)) return;
-  const task = openTasks(run).find((open) => (by.holder ? isReadyForHolder(open, now) : (open.notBefore ?? 0) <= now));
+  const isReady = (open: Task): boolean => (by.holder ? isReadyForHolder(open, now) : (open.notBefore ?? 0) <= now);
+  const task = openTasks(run).find((open) => isReady(open) && !isLeft(open, by));
   if (!task || !accepts(task) || task.timeoutMs + LEASE_MARGIN_MS > by.roomMs) return;
   lease(change, task, by);
 }

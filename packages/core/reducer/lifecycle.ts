@@ -93,7 +93,14 @@ export function advance(change: Change): void {
 }
 
 const retry = (task: Task): Task =>
-  Object.assign(task, { result: undefined, attempts: 0, lost: undefined, postponed: undefined, waitedOut: undefined });
+  Object.assign(task, {
+    result: undefined,
+    attempts: 0,
+    lost: undefined,
+    postponed: undefined,
+    waitedOut: undefined,
+    left: undefined,
+  });
 
 const FAILURE_CODES: Partial<Record<Work["kind"], string>> = {
   tool: "TOOL_FAILED",

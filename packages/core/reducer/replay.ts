@@ -2,11 +2,21 @@ import { acceptCalls, closeSteps } from "../functions/calls.ts";
 import type { Change } from "../record/change.ts";
 import type { Calls } from "../record/inputs.ts";
 import type { Run, Task } from "../record/run.ts";
-import { isBehind, isHeldBack, isReplaying, readyWork, removeTask, replayOf, wantedWork } from "../record/tasks.ts";
+import {
+  isBehind,
+  isHeldBack,
+  isLeft,
+  isReplaying,
+  readyWork,
+  removeTask,
+  replayOf,
+  wantedWork,
+} from "../record/tasks.ts";
 import { isAtGate, openWaits } from "../record/waits.ts";
 import { LEASE_MARGIN_MS, lease, loseLeases } from "./leases.ts";
 import { stop } from "./lifecycle.ts";
 import type { Pass } from "./reducing.ts";
+import { keepStack } from "./task-events.ts";
 
 /*
  * The passes for an agent that is a function. One invocation at a time has the lease on its replay. That invocation
@@ -40,6 +50,8 @@ export function takeCalls(change: Change, calls: Calls): void {
   task.lease.until = now + REPLAY_MS + LEASE_MARGIN_MS;
   if (calls.begin.length) delete task.lost;
   const why = acceptCalls(change, run.function, calls);
+  if (calls.end && "stack" in calls.end && calls.end.stack)
+    keepStack(change, undefined, calls.end.stack, change.events.length);
   if (why) stop(change, why);
   if (calls.has === "too late") loseLeases(change, ({ token }) => token === calls.by.token);
 }
@@ -86,7 +98,7 @@ export const claimSteps: Pass = (change, { input }) => {
   if (!replay) return;
   const { by, runs } = input;
   for (const task of readyWork(run)) {
-    const hasCode = task.job.kind !== "run" || runs.includes(`${task.owner?.step}`);
+    const hasCode = task.job.kind === "run" ? runs.includes(`${task.owner?.step}`) : !isLeft(task, by);
     if (!hasCode || (task.notBefore ?? 0) > now || task.timeoutMs + LEASE_MARGIN_MS > by.roomMs) continue;
     lease(change, task, { ...by, token: `${by.token}.${change.nextId()}` });
     delete replay.lost;

@@ -104,6 +104,8 @@ export function resume(change: Change, input: Resume): StepwellError | undefined
   remember(change, input);
   if (resolution) settleCall(change, resolution);
   if (run.stop) reopen(change);
+  // The code may have changed while the run has waited.
+  else if (run.function && !isActive(run.status)) run.function.wakes = true;
   return undefined;
 }
 

@@ -39,6 +39,13 @@ export function postpone(change: Change, task: Task, error: Failure): void {
   if (isWork(task)) announceRetry(change, task, error, delayMs);
 }
 
+/** A process that lacks what the task needs leaves it to the others. That uses up none of its attempts. */
+export function leave(change: Change, task: Task, host: string, error: Failure): void {
+  task.left = { by: [...new Set([...(task.left?.by ?? []), host])], at: change.now };
+  task.postponed = (task.postponed ?? 0) + 1;
+  if (isWork(task)) announceRetry(change, task, error, 0);
+}
+
 const triesOf = ({ attempts, lost = 0, postponed = 0, waitedOut = 0 }: Task): number =>
   attempts - lost - postponed - waitedOut;
 

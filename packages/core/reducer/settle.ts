@@ -11,9 +11,9 @@ import { isDelay } from "../values/errors.ts";
 import type { Json } from "../values/json.ts";
 import { addUsage, type Usage } from "../values/usage.ts";
 import { settleCallbacks } from "./callbacks.ts";
-import { fail, hasRetryLeft, hold, postpone } from "./retries.ts";
+import { fail, hasRetryLeft, hold, leave, postpone } from "./retries.ts";
 import { acceptLooks } from "./signals.ts";
-import { announceEnd } from "./task-events.ts";
+import { announceEnd, keepStack } from "./task-events.ts";
 import { acceptDrafts, acceptHooks } from "./turn.ts";
 
 /** The only place where a step is counted. It is in the commit that ends the lease, so it happens once. */
@@ -108,8 +108,10 @@ function settleChore({ run, now }: Change, task: Task, outcome: Outcome): void {
 }
 
 export function settle(change: Change, task: Task, outcome: Outcome): void {
+  const [host = "", from] = [task.lease?.host, change.events.length];
   delete task.lease;
-  if (outcome.type === "hooked") acceptHooks(change, task, outcome);
+  if (outcome.type === "left") leave(change, task, host, outcome.error);
+  else if (outcome.type === "hooked") acceptHooks(change, task, outcome);
   else if (outcome.type === "looked") {
     removeTask(change.run, task.id);
     acceptLooks(change, outcome.looks);
@@ -131,4 +133,5 @@ export function settle(change: Change, task: Task, outcome: Outcome): void {
     if (!question && !delegates) announceEnd(change, task, { ...outcome, output });
     finishTask<WorkResult>(task, { output, error, mayHaveActed, sets, ends, question, delegates });
   }
+  if (outcome.stack) keepStack(change, task.owner, outcome.stack, from);
 }

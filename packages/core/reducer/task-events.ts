@@ -1,5 +1,6 @@
 import type { Change } from "../record/change.ts";
 import type { Attempt, Details } from "../record/events.ts";
+import type { Owner } from "../record/run.ts";
 import type { WorkTask } from "../record/tasks.ts";
 import type { RunStep } from "../schema/function-steps.ts";
 import type { CodeStep, PromptStep, WebhookStep } from "../schema/manifest.ts";
@@ -74,4 +75,12 @@ export function announceEnd(
   const { output, error, details } = end;
   const data = { ...describe(change, task), ...details, failed: error !== undefined, errorCode: error?.code, error };
   change.emit(EVENTS[task.job.kind].ended, task.owner, data, { output });
+}
+
+/** Puts a stack with the event that tells of its error, if there is one from the index `from` on. */
+export function keepStack(change: Change, owner: Owner | undefined, text: string, from: number): void {
+  const stack = change.values.put(text);
+  const told = change.events.slice(from).find(({ data }) => data?.error);
+  if (told) told.slots = { ...told.slots, stack };
+  else change.emit("diagnostic", owner, { code: "CODE_THREW" }, { stack });
 }

@@ -28,7 +28,9 @@ export const approvalStep: StepType<ApprovalStep> = {
       const [code, what] = decision.expired
         ? ["APPROVAL_EXPIRED", "was not decided in time"]
         : ["APPROVAL_REJECTED", "was refused"];
-      return failed(failure(code, `The approval "${step.id}" ${what}. Resume the run to ask again.`));
+      // A function may catch this, and go on.
+      const fix = change.run.function ? "" : " Resume the run to ask again.";
+      return failed(failure(code, `The approval "${step.id}" ${what}.${fix}`));
     }
     if (outcome !== "continue") change.emit("diagnostic", owner, { code: "RUN_ENDED_BY_STEP", outcome });
     if (outcome === "cancel") return { reason: "cancelled" };

@@ -19,7 +19,21 @@ export type ErrorKind =
   | "unavailable"
   | "internal";
 
+/** `stepwell/client` is built apart, so a program can have two copies of a class. Either knows the other's instances by this. */
+export const hasBrand = (value: unknown, brand: symbol): boolean =>
+  typeof value === "object" && !!value && brand in value;
+
+const BRAND: unique symbol = Symbol.for("stepwell.StepwellError");
+
 export class StepwellError extends Error {
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return hasBrand(value, BRAND);
+  }
+
+  get [BRAND](): true {
+    return true;
+  }
+
   override readonly name: string = "StepwellError";
   readonly kind: ErrorKind;
   readonly code: string;
@@ -66,4 +80,10 @@ export const describeIssues = (issues: Issue[]): string =>
 export function invalid(code: string, issues: Issue[]): StepwellError {
   const shown = issues.slice(0, SHOWN_ISSUES);
   return new StepwellError("invalid", code, describeIssues(shown), { issues: shown });
+}
+
+/** Some of Stepwell is files beside its code, which a bundler leaves behind. */
+export function bundleIncomplete(what: string, error: unknown): StepwellError {
+  const message = `${what} could not be loaded (${messageOf(error).split("\n")[0]}). If this program is bundled, mark "stepwell" as external, as with esbuild's --external:stepwell. Otherwise install it again.`;
+  return new StepwellError("invalid", "LOAD_FAILED", message);
 }

@@ -38,16 +38,26 @@ export function lostInJson(value: unknown): string | undefined {
   return isOpaque && !("toJSON" in value) ? `A value of type ${kind}` : undefined;
 }
 
+/** An instance that keeps all that it has out of sight, as a Response does, would be stored as `{}`. */
+function hiddenIn(value: unknown): string | undefined {
+  if (typeof value === "bigint") return "A BigInt";
+  const name = isObject(value) && !Object.keys(value).length && Object.getPrototypeOf(value)?.constructor?.name;
+  return name && name !== "Object" ? `A value of type ${name}` : undefined;
+}
+
 /**
  * As `JSON.stringify` for what a user's code gave, but it throws where something would be lost. A BigInt becomes text and
  * a field that is a function is dropped, unless the value `isTyped`.
  */
 export function exactJson(value: unknown, { isTyped = false } = {}): string {
+  const paths = new Map<unknown, string>();
   const text = JSON.stringify(value ?? null, function (this: Record<string, unknown>, key, converted: unknown) {
-    const isRetyped = isTyped && typeof converted === "bigint";
-    const lost = isRetyped ? "A BigInt" : lostInJson(this[key] instanceof Date ? this[key] : converted);
+    const lost =
+      lostInJson(this[key] instanceof Date ? this[key] : converted) ?? (isTyped ? hiddenIn(converted) : undefined);
+    const path = (): string => (paths.get(this) ? `${paths.get(this)}.${key}` : key);
     if (lost && (!key || isTyped || typeof converted !== "function"))
-      throw new TypeError(`${lost}${key && ` at "${key}"`} cannot be stored as JSON`);
+      throw new TypeError(`${lost}${key && ` at "${path()}"`} cannot be stored as JSON`);
+    if (isTyped && typeof converted === "object" && converted) paths.set(converted, path());
     return typeof converted === "bigint" ? String(converted) : converted;
   });
   return text ?? "null";

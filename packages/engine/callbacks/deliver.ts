@@ -3,11 +3,13 @@ import { type Run, STATUS_OF, type StopReason } from "../../core/record/run.ts";
 import { wantsCallback } from "../../core/reducer/callbacks.ts";
 import type { Plan } from "../../core/schema/program.ts";
 import { formatCursor } from "../../core/values/cursor.ts";
+import type { Failure } from "../../core/values/errors.ts";
 import { LIMITS } from "../../core/values/limits.ts";
 import type { Engine } from "../host/engine.ts";
 import { USER_AGENT } from "../net/egress.ts";
 import { retryAfterMs } from "../net/retry-after.ts";
 import type { Performer } from "../runs/assignment.ts";
+import { leftIfLacking } from "../runs/leaving.ts";
 import { showEvent } from "../runs/views/events.ts";
 import { eventsAfter, type PlacedEvent } from "../store/events.ts";
 import { callbackSecrets } from "../tenants/tenants.ts";
@@ -101,7 +103,7 @@ export async function tryCallback(
 }
 
 /** Sends what is owed, in order. An event holds back those after it until it is delivered or given up. */
-export const deliverCallbacks: Performer<"callback"> = async ({ engine, run, plan, signal }) => {
+export const deliverCallbacks: Performer<"callback"> = async ({ engine, run, plan, task, signal }) => {
   const { callback } = plan.settings;
   if (!callback || !run.callback) return { type: "done" };
   const began = engine.clock.now();
@@ -110,6 +112,8 @@ export const deliverCallbacks: Performer<"callback"> = async ({ engine, run, pla
     if (signal.aborted || engine.clock.now() - began > BATCH_MS) break;
     if (wantsCallback(callback, event.type)) {
       const { attempt, hopeless, retryAfterMs = 0 } = await tryCallback(engine, run, plan, event, failures + 1);
+      const left = done === run.callback.done && leftIfLacking(engine, task, attempt.error as Failure | undefined);
+      if (left) return left;
       // Events that have queued behind a dead endpoint for its whole schedule get one attempt each, not the schedule again.
       const gapMs = engine.clock.now() - event.at < LIFE_MS ? GAPS_MS[failures] : undefined;
       if (!attempt.delivered && !hopeless && gapMs !== undefined) {

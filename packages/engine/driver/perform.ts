@@ -9,10 +9,12 @@ import { deliverCallbacks } from "../callbacks/deliver.ts";
 import { runStep } from "../functions/run-step.ts";
 import { Share } from "../host/capacity.ts";
 import type { Engine } from "../host/engine.ts";
+import { stackOf } from "../net/stack.ts";
 import { apply, send } from "../runs/apply.ts";
 import type { Assignment, Performer } from "../runs/assignment.ts";
 import type { Committed } from "../runs/commit.ts";
 import { startDrivers } from "../runs/drivers.ts";
+import { leftIfLacking } from "../runs/leaving.ts";
 import { Timer } from "../runs/timer.ts";
 import { type Watch, watchRun } from "../runs/watch.ts";
 import { look } from "../signals/look.ts";
@@ -101,7 +103,7 @@ async function supervise(assignment: Assignment, watch: Watch): Promise<Outcome 
 
 /** Does a task's I/O. Undefined means that there is nothing to settle, because the lease is gone. */
 async function outcomeOf(assignment: Assignment, control: AbortController): Promise<Outcome | undefined> {
-  const { engine, run, task, signal } = assignment;
+  const { engine, run, task, signal, timer } = assignment;
   const watch = watchRun(engine, run);
   signal.addEventListener("abort", watch.close);
   engine.working.add(control);
@@ -110,10 +112,17 @@ async function outcomeOf(assignment: Assignment, control: AbortController): Prom
     task.job.kind as Kind,
     run,
   )(assignment as Assignment<Kind>)
-    .catch((error: unknown): Outcome => ({ type: "failed", error: failureOf(error) }))
+    .catch((error: unknown): Outcome => ({ type: "failed", error: failureOf(error), stack: stackOf(error) }))
     .then((outcome) => {
       finished = true;
-      return signal.aborted ? undefined : wellFormed(withoutSecrets(engine.host, outcome));
+      if (signal.aborted) return undefined;
+      const clean = wellFormed(withoutSecrets(engine.host, outcome));
+      const error = "error" in clean ? clean.error : undefined;
+      const left = timer.acted || clean.type === "result" ? undefined : leftIfLacking(engine, task, error);
+      const said = "cause" in clean ? clean.cause : error?.message;
+      if (clean.stack && !left)
+        engine.log("warn", "Code threw.", { tenant: run.tenant, runId: run.runId, error: said, stack: clean.stack });
+      return left ?? clean;
     });
   try {
     // A tool that ignores its signal is left behind rather than waited for.
@@ -173,7 +182,8 @@ export async function perform(
       if (run.places) await noteCall(engine, run, task, began, outcome);
       const isQuiet = outcome.type === "reply" ? !outcome.rest : run.function !== undefined;
       const alone = isQuiet && run.tasks.every((other) => other === task || other.job.kind === "replay");
-      const input = { type: "settle", token: task.lease?.token ?? "", outcome, next: next?.() } as const;
+      const ahead = outcome.type === "left" ? undefined : next?.();
+      const input = { type: "settle", token: task.lease?.token ?? "", outcome, next: ahead } as const;
       const until = Math.max(timer.leaseEnd, engine.clock.now() + engine.patienceMs);
       return apply(engine, run, input, { known: alone ? run : undefined, until });
     },

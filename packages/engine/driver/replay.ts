@@ -1,6 +1,6 @@
 import type { Calls, Claimant } from "../../core/record/inputs.ts";
 import type { Run, Task } from "../../core/record/run.ts";
-import { isBehind, isWork, openTasks, readyWork } from "../../core/record/tasks.ts";
+import { isBehind, isLeft, isWork, openTasks, readyWork } from "../../core/record/tasks.ts";
 import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
 import { claimedWith, lingersUntil, REPLAY_MS } from "../../core/reducer/replay.ts";
 import { pathOfKey } from "../../core/schema/function-steps.ts";
@@ -15,6 +15,7 @@ import type { Steps } from "../host/function-agent.ts";
 import { apply } from "../runs/apply.ts";
 import type { Committed } from "../runs/commit.ts";
 import { startDrivers } from "../runs/drivers.ts";
+import { leftIfLacking, standingOf } from "../runs/leaving.ts";
 import { loadRun } from "../runs/records.ts";
 import { LogReader } from "../store/log.ts";
 import { patiently } from "../store/patience.ts";
@@ -35,7 +36,12 @@ async function functionOf(engine: Engine, run: Run, { settings }: Plan): Promise
   const given = await new LogReader(engine, run).read((values) =>
     values.get<JsonObject>({ fields: values.get(run.function?.input ?? { is: {} }) }),
   );
-  const input = await inputOf(engine.host, name, given);
+  const input = await inputOf(engine.host, name, given).catch((error: unknown) => {
+    if (!(error instanceof StepwellError) || error.code !== "VARIABLES_INVALID") throw error;
+    const fix =
+      "The input has changed since the run began. Give new fields a default and resume the run, or fork it with variables.";
+    throw new StepwellError("invalid", error.code, `${error.message}\n${fix}`);
+  });
   return (step) => agent.run({ input, step, runId: run.runId, tenant: run.tenant });
 }
 
@@ -117,7 +123,8 @@ class Replay {
   #claimable(run: Run, { runs }: Planned): Task[] {
     const now = this.#engine.clock.now();
     const hasCode = ({ job, owner }: Task): boolean => job.kind !== "run" || runs.includes(`${owner?.step}`);
-    return readyWork(run).filter((task) => hasCode(task) && (task.notBefore ?? 0) <= now);
+    const by = standingOf(this.#engine, run);
+    return readyWork(run).filter((task) => hasCode(task) && (task.notBefore ?? 0) <= now && !isLeft(task, by));
   }
 
   #mustSend(run: Run, planned: Planned, isHeldUp: boolean): boolean {
@@ -144,7 +151,7 @@ class Replay {
   }
 
   async #send(planned: Planned, execution: Execution, isHeldUp: boolean): Promise<void> {
-    const by = { ...this.#by, roomMs: isHeldUp ? 0 : this.#roomMs };
+    const by = { ...this.#by, ...standingOf(this.#engine, this.#run), roomMs: isHeldUp ? 0 : this.#roomMs };
     const input = { type: "calls", by, batch: ++this.#batch, ...planned } as const;
     const committed = await apply(this.#engine, this.#run, input, { known: this.#run, until: this.#lease?.until });
     this.#see(committed?.run);
@@ -211,11 +218,13 @@ class Replay {
     if (!this.#isWoken && this.#lease) this.#see(await loadRun(table, this.#run).catch(() => this.#run));
   }
 
-  /** The store's trouble only delays the function, and is not held against it. */
-  async #postpone(error: unknown): Promise<void> {
-    const { token } = this.#by;
-    if (!isDelay(failureOf(error)) || claimedWith(this.#run, token).length) throw error;
-    const outcome = { type: "failed", error: failureOf(error) } as const;
+  /** The store's trouble only delays the function, and another process may have the code that this one lacks. */
+  async #postpone(thrown: unknown): Promise<void> {
+    const [{ token }, error] = [this.#by, failureOf(thrown)];
+    const task = leasedBy(this.#run, token);
+    const left = task && leftIfLacking(this.#engine, task, error);
+    if (!(left || isDelay(error)) || claimedWith(this.#run, token).length) throw thrown;
+    const outcome = left ?? ({ type: "failed", error } as const);
     this.#see((await apply(this.#engine, this.#run, { type: "settle", token, outcome }))?.run);
   }
 }

@@ -1,6 +1,6 @@
 import type { Claimant } from "../../core/record/inputs.ts";
 import type { Run, Task } from "../../core/record/run.ts";
-import { openTasks } from "../../core/record/tasks.ts";
+import { isLeft, openTasks } from "../../core/record/tasks.ts";
 import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
 import { failureOf } from "../../core/values/errors.ts";
 import type { Engine } from "../host/engine.ts";
@@ -9,6 +9,7 @@ import { FUNCTION_TIMEOUT_SECONDS, type Hop, type Invocation, type Reply } from 
 import { failOnFault } from "../runs/apply.ts";
 import type { Committed } from "../runs/commit.ts";
 import { laneFor, roomOf, spanOf, startDrivers, waitFor } from "../runs/drivers.ts";
+import { standingOf } from "../runs/leaving.ts";
 import { loadRun } from "../runs/records.ts";
 import { patiently } from "../store/patience.ts";
 import { runErrand } from "./errands.ts";
@@ -31,17 +32,19 @@ const CLAIM_PATIENCE_MS = LEASE_MARGIN_MS;
 
 const STOP: Reply = { next: "stop" };
 
-const claimant = (engine: Engine, hop: Hop, now: number): Claimant => ({
+const claimant = (engine: Engine, hop: Hop, run: Run, now: number): Claimant => ({
   token: randomId().slice(0, 12),
   driver: hop.driver,
-  host: engine.drivers.host,
+  ...standingOf(engine, run),
   roomMs: roomOf(hop, now),
 });
 
 /** Decides what a driver that holds no lease does next. It keeps one woken task for itself. */
 async function steer(engine: Engine, hop: Hop, { run, woken }: Committed, hasWorked: boolean): Promise<Reply> {
   const now = engine.clock.now();
-  const soonest = (tasks: Task[]): Task[] => tasks.toSorted((a, b) => waitFor(a, now) - waitFor(b, now));
+  const by = standingOf(engine, run);
+  const soonest = (tasks: Task[]): Task[] =>
+    tasks.filter((task) => !isLeft(task, by)).sort((a, b) => waitFor(a, now) - waitFor(b, now));
   await startDrivers(engine, run, soonest(woken).slice(1));
   const [task] = soonest(openTasks(run));
   if (!task) return STOP;
@@ -68,7 +71,7 @@ async function drive(engine: Engine, { hop: last, retried }: Invocation<Hop>, lo
 
   let task = retried ? undefined : leasedBy(run, ticket);
   if (!task) {
-    const by = claimant(engine, hop, began);
+    const by = claimant(engine, hop, run, began);
     const claimed = await claimFor(engine, run, { by, retried }, began + CLAIM_PATIENCE_MS);
     if (!claimed) return STOP;
     ({ run, task } = claimed);
@@ -78,14 +81,18 @@ async function drive(engine: Engine, { hop: last, retried }: Invocation<Hop>, lo
   if (task.job.kind === "replay") {
     const now = engine.clock.now();
     const roomMs = Math.min(roomOf(hop, now), began + FUNCTION_TIMEOUT_SECONDS * 1000 - LEASE_MARGIN_MS - now);
-    const held = await replay(engine, run, { ...claimant(engine, hop, now), token: task.lease?.token ?? "", roomMs });
+    const held = await replay(engine, run, {
+      ...claimant(engine, hop, run, now),
+      token: task.lease?.token ?? "",
+      roomMs,
+    });
     return held ? steer(engine, hop, held, true) : STOP;
   }
 
   let next = undefined as Claimant | undefined;
   const settled = await perform(engine, run, task, {
     next() {
-      next = hop.hops < MAX_HOPS && hop.lane === "express" ? claimant(engine, hop, engine.clock.now()) : undefined;
+      next = hop.hops < MAX_HOPS && hop.lane === "express" ? claimant(engine, hop, run, engine.clock.now()) : undefined;
       return next;
     },
   });

@@ -2,11 +2,11 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import * as z from "zod";
 import { isSettled } from "../../core/functions/journal.ts";
 import type { Run } from "../../core/record/run.ts";
-import { keyOfCall, pathOfCall, pathOfKey, typeOfKey } from "../../core/schema/function-steps.ts";
+import { isWaitType, keyOfCall, pathOfCall, pathOfKey, typeOfKey } from "../../core/schema/function-steps.ts";
 import type { Step } from "../../core/schema/manifest.ts";
+import { isZod } from "../../core/schema/written.ts";
 import { type Failure, failure, messageOf } from "../../core/values/errors.ts";
 import { copyOf } from "../../core/values/json.ts";
-import { isZod } from "../host/agents.ts";
 import type { Engine } from "../host/engine.ts";
 import type { StepContext, Steps } from "../host/function-agent.ts";
 import { CALLS, type Described, type Method, methodOf } from "./describe.ts";
@@ -14,7 +14,7 @@ import { Nested } from "./run-step.ts";
 import { StepError } from "./step-error.ts";
 import { combining, StepPromise } from "./step-promise.ts";
 import { type Known, Told } from "./told.ts";
-import { inTurn, runJobs, TURN_MS } from "./turn.ts";
+import { inTurn, runJobs, TURN_MS, type Watching } from "./turn.ts";
 
 /** One call of a method of `step`. */
 export type Call = {
@@ -87,9 +87,22 @@ export class Execution {
   #start: (() => void) | undefined;
   #isInTurn = false;
   #hasLooseEnds = false;
-  readonly #combine = combining(() => {
-    this.#hasLooseEnds = true;
-  });
+  /** How many branches of a failed `Promise.all` are still going, and the return that waits for them. */
+  #going = 0;
+  #returned: Ending | undefined;
+  readonly #watching: Watching = {
+    unhandled: new Map(),
+    combine: combining({
+      onLost: () => {
+        this.#hasLooseEnds = true;
+      },
+      onGoing: (member) => {
+        const leave = (): unknown => !--this.#going && this.#returned && this.#end(this.#returned);
+        this.#going += 1;
+        member.then(leave, leave);
+      },
+    }),
+  };
 
   constructor(engine: Engine, run: (step: Steps) => unknown, onEnd: () => void) {
     this.#engine = engine;
@@ -110,15 +123,27 @@ export class Execution {
     this.#underWay = new Map(run.root.branches.map(({ step }) => [pathOfKey(`${step}`), `${step}`]));
     for (const path of await this.told.catchUp(this.#engine, run)) this.#offer(this.open.get(path));
     while (!this.ending && (this.#start || this.#ready.size)) {
-      const inTime = await inTurn(this.#engine, this.#combine, () => this.#takeTurn());
+      const inTime = await inTurn(this.#engine, this.#watching, () => this.#takeTurn());
       this.#isInTurn = false;
       if (!inTime)
         this.fail(
           "FUNCTION_STALLED",
-          `The function computed for ${TURN_MS / 1000} s ${this.#where} without calling a step. Look for a loop that never ends, and put long work in step.run.`,
+          `The function computed for ${TURN_MS / 1000} s ${this.where} without calling a step. Look for a loop that never ends, and put long work in step.run.`,
         );
     }
     if (!this.ending && !this.#isWaiting()) this.#failAsStalled();
+    if (this.ending && "returned" in this.ending) this.ending = this.#unheard() ?? this.ending;
+  }
+
+  /** A branch that nothing awaits, such as a callback of `forEach`, has failed. */
+  #unheard(): Ending | undefined {
+    for (const threw of this.#watching.unhandled.values()) {
+      const known = this.failures.get(threw);
+      if (!known) return { threw };
+      const message = `The step "${pathOfKey(known.step)}" failed in a part of the function that nothing awaits: ${messageOf(threw)}. Await that part, as Promise.all does with items.map in place of forEach.`;
+      return { mistake: failure("STEP_NOT_AWAITED", message) };
+    }
+    return undefined;
   }
 
   /** Calls the code of a `step.run`. */
@@ -134,7 +159,7 @@ export class Execution {
     this.#onEnd();
   }
 
-  get #where(): string {
+  get where(): string {
     return this.#last === undefined ? "before its first step" : `after the step "${this.#last}"`;
   }
 
@@ -144,7 +169,7 @@ export class Execution {
   }
 
   #failAsStalled(): void {
-    this.fail("FUNCTION_STALLED", `The function waits for something that is no step, ${this.#where}. ${PUT_IN_STEP}`);
+    this.fail("FUNCTION_STALLED", `The function waits for something that is no step, ${this.where}. ${PUT_IN_STEP}`);
   }
 
   #takeTurn(): void {
@@ -184,6 +209,10 @@ export class Execution {
 
   #end(ending: Ending): void {
     if (!this.#isInTurn) this.#failAsStalled();
+    if ("returned" in ending && this.#going) {
+      this.#returned = ending;
+      return;
+    }
     const left =
       "returned" in ending &&
       ([...this.#unused].find(({ promise }) => !promise.isUsed) ??
@@ -217,7 +246,7 @@ export class Execution {
     if (typeof id !== "string" || !id || id.length > 200 || !id.isWellFormed()) {
       this.fail(
         "STEP_INVALID",
-        `The function called step.${method} ${this.#where} with no usable id. Give it first a text of up to 200 characters.`,
+        `The function called step.${method} ${this.where} with ${typeof id === "string" && id.length > 200 ? `an id of ${id.length} characters` : "no usable id"}. Give it first a text of up to 200 characters.`,
       );
       return never();
     }
@@ -236,7 +265,10 @@ export class Execution {
     }
 
     const call = { id, path, key, type, serial: this.#calls++, after: this.#after, given: given[0] } as Call;
-    call.promise = new StepPromise(new Promise((resolve, reject) => Object.assign(call, { resolve, reject })));
+    call.promise = new StepPromise(
+      new Promise((resolve, reject) => Object.assign(call, { resolve, reject })),
+      isWaitType(type),
+    );
     this.open.set(path, call);
     this.#unused.add(call);
     this.#offer(call);

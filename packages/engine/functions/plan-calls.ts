@@ -10,6 +10,7 @@ import { byteLength } from "../../core/values/json.ts";
 import { LIMITS } from "../../core/values/limits.ts";
 import { wellFormed } from "../../core/values/whole.ts";
 import type { Engine } from "../host/engine.ts";
+import { stackOf } from "../net/stack.ts";
 import { withoutSecrets } from "../tasks/secrets.ts";
 import { callChecker } from "./check-call.ts";
 import { type Call, type Execution, stepInvalid } from "./execution.ts";
@@ -122,7 +123,7 @@ export class Planner {
   #end(run: Run): Pick<Planned, "end" | "failures"> {
     const { ending = { returned: undefined } } = this.#execution;
     const actedOn = run.function?.actedOn ?? 0;
-    const end = "threw" in ending ? this.#thrown(ending.threw, actedOn) : this.#returned(ending);
+    const end = "threw" in ending ? this.#thrown(run, ending.threw, actedOn) : this.#returned(ending);
     const retries = "stop" in end && end.retries === true;
     return { end, failures: this.#failures(run, ({ index }) => retries && index >= actedOn) };
   }
@@ -139,15 +140,19 @@ export class Planner {
   }
 
   /** A step's failure is tried again only if the function has begun nothing since, which might have made up for it. */
-  #thrown(thrown: unknown, actedOn: number): FunctionEnd {
+  #thrown({ tenant, runId }: Run, thrown: unknown, actedOn: number): FunctionEnd {
     const { failures } = this.#execution;
     let cause = thrown;
     for (let depth = 0; depth < MAX_CAUSES && cause && !failures.has(cause); depth++)
       cause = (cause as Error).cause ?? (cause as AggregateError).errors?.[0];
     const known = failures.get(cause);
     const text = messageThrown(this.#engine, thrown);
-    if (!known?.failure?.error)
-      return { stop: { reason: "error", error: failure("FUNCTION_FAILED", `The function threw: ${text}`) } };
+    if (!known?.failure?.error) {
+      const error = failure("FUNCTION_FAILED", `The function threw ${this.#execution.where}: ${text}`);
+      const stack = stackOf(thrown);
+      if (stack) this.#engine.log("warn", "Code threw.", { tenant, runId, error: error.message, stack });
+      return { stop: { reason: "error", error }, stack };
+    }
 
     const [path, retries] = [pathOfKey(known.step), known.index >= actedOn];
     const advice = retries
@@ -155,6 +160,7 @@ export class Planner {
       : ` (The function went on from that, so a resume does not try it again. Fork from "${path}".)`;
     const { reason, error } = known.failure;
     const message = `The step "${path}" failed: ${text}${advice}`;
-    return { stop: { reason, error: { ...error, message, details: { ...error.details, stepId: path } } }, retries };
+    const details = { ...error.details, stepId: path, forkFrom: retries ? undefined : path };
+    return { stop: { reason, error: { ...error, message, details } }, retries };
   }
 }

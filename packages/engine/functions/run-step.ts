@@ -3,6 +3,7 @@ import { TOOL_FATAL } from "../../core/record/run.ts";
 import { idempotencyKeyOf } from "../../core/record/tasks.ts";
 import { nodeAt } from "../../core/schema/program.ts";
 import { type Failure, failure } from "../../core/values/errors.ts";
+import { stackOf } from "../net/stack.ts";
 import type { Assignment } from "../runs/assignment.ts";
 import { withoutSecrets } from "../tasks/secrets.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
@@ -49,10 +50,14 @@ export async function runStep(assignment: Assignment<"run">): Promise<Outcome> {
     const message = `The step "${path}" ran, and its result cannot be stored: ${result.problem}. ${RETURN_DATA}`;
     return { type: "result", error: failure("STEP_RESULT_INVALID", message), mayHaveActed: once };
   } catch (thrown) {
-    const effect = effectOfThrow(thrown);
+    const [effect, stack] = [effectOfThrow(thrown), stackOf(thrown)];
     if (once && effect === "unknown")
-      return { type: "unknown", cause: `It threw: ${messageThrown(engine, thrown).slice(0, 500).replace(/\.$/, "")}.` };
+      return {
+        type: "unknown",
+        cause: `It threw: ${messageThrown(engine, thrown).slice(0, 500).replace(/\.$/, "")}.`,
+        stack,
+      };
     const [error, mayHaveActed] = [failureFrom(assignment, path, thrown), once && effect !== "none"];
-    return { type: "result", error, mayHaveActed, repeatable: !mayHaveActed && error.code === "STEP_FAILED" };
+    return { type: "result", error, stack, mayHaveActed, repeatable: !mayHaveActed && error.code === "STEP_FAILED" };
   }
 }

@@ -1,3 +1,5 @@
+import type { Combine } from "./turn.ts";
+
 const ignore = (): void => {};
 
 type Then<T, Next> = ((value: T) => Next | PromiseLike<Next>) | null | undefined;
@@ -5,13 +7,16 @@ type Then<T, Next> = ((value: T) => Next | PromiseLike<Next>) | null | undefined
 /** A step's promise. It knows whether anything still waits for it, so that a wait which has lost a race can be closed. */
 export class StepPromise<T = unknown> implements Promise<T> {
   readonly [Symbol.toStringTag] = "Promise";
+  /** It stands for a sleep, a wait or an approval, or for what follows from one. */
+  readonly isWait: boolean;
   readonly #inner: Promise<T>;
   readonly #followers: StepPromise[] = [];
   #races = 0;
   #openRaces = 0;
 
-  constructor(inner: Promise<T>) {
+  constructor(inner: Promise<T>, isWait = false) {
     this.#inner = inner;
+    this.isWait = isWait;
     inner.catch(ignore);
   }
 
@@ -45,35 +50,42 @@ export class StepPromise<T = unknown> implements Promise<T> {
   }
 
   #follow<Next>(inner: Promise<Next>): StepPromise<Next> {
-    const follower = new StepPromise(inner);
+    const follower = new StepPromise(inner, this.isWait);
     this.#followers.push(follower);
     return follower;
   }
 }
 
-/**
- * Stands between `Promise.race`, `any` or `all` and their members. `onLooseEnd` says that one was decided while an async
- * function of the user's was still in it. Which steps that function waits for cannot be seen.
- */
-export function combining(onLooseEnd: () => void) {
-  return (members: unknown[], combined: (members: unknown[]) => Promise<unknown>): Promise<unknown> => {
+export interface Loose {
+  /** A race was decided while an async function of the user's was still in it. Which steps that waits for cannot be seen. */
+  onLost(): void;
+  /** A member of `Promise.all` has failed, and this one goes on, as it would in any program. */
+  onGoing(member: Promise<unknown>): void;
+}
+
+/** Stands between `Promise.race`, `any` or `all` and their members. */
+export function combining({ onLost, onGoing }: Loose): Combine {
+  return (name, members, combined) => {
     const leavers: (() => void)[] = [];
-    let unsettled = 0;
+    const unsettled = new Set<Promise<unknown>>();
+    const track = (member: Promise<unknown>): void => {
+      const settle = (): void => void unsettled.delete(member);
+      unsettled.add(member);
+      member.then(settle, settle);
+    };
     const plain = members.map((member) => {
-      if (member instanceof StepPromise) {
-        const [inner, leave] = member.enterRace();
-        leavers.push(leave);
-        return inner;
-      }
-      const settle = (): void => void unsettled--;
-      if (member instanceof Promise) unsettled += 1;
-      if (member instanceof Promise) member.then(settle, settle);
-      return member;
+      if (member instanceof Promise) track(member);
+      if (!(member instanceof StepPromise)) return member;
+      const [inner, leave] = member.enterRace();
+      if (name === "all" && !member.isWait) track(inner);
+      else leavers.push(leave);
+      return inner;
     });
     const result = combined(plain);
     const decided = (): void => {
       for (const leave of leavers) leave();
-      if (unsettled) onLooseEnd();
+      if (name === "all") for (const member of unsettled) onGoing(member);
+      else if (unsettled.size) onLost();
     };
     result.then(decided, decided);
     return result;

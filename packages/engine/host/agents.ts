@@ -2,6 +2,7 @@ import * as z from "zod";
 import { variableKey } from "../../core/schema/fields.ts";
 import { type Manifest, manifest as manifestSchema, type Variable } from "../../core/schema/manifest.ts";
 import { parseDocument } from "../../core/schema/parse.ts";
+import { isFunction, isZod, plainData } from "../../core/schema/written.ts";
 import { type Issue, invalid, StepwellError } from "../../core/values/errors.ts";
 import { isObject, type JsonObject } from "../../core/values/json.ts";
 import type { Agent, Agents, FunctionAgent, Schema, WrittenManifest } from "./function-agent.ts";
@@ -10,10 +11,7 @@ import type { Tool } from "./tool.ts";
 
 /* Turns agents that are written in code into the manifests that a host has. */
 
-export const isFunctionAgent = (agent: unknown): agent is FunctionAgent =>
-  typeof (agent as FunctionAgent | undefined)?.run === "function";
-
-export const isZod = (schema: unknown): schema is z.ZodType => isObject(schema) && "_zod" in schema;
+export const isFunctionAgent = (agent: unknown): agent is FunctionAgent => isFunction(agent);
 
 /** What must be given for the schema to take it. */
 export function jsonSchemaOf(schema: Schema): JsonObject {
@@ -28,23 +26,7 @@ export const isObjectSchema = (schema: object): boolean =>
   (!Object.values(schema).some((value) => value?._zod ?? value?._def) &&
     ["type", "properties", "$ref", "$schema", "anyOf", "oneOf", "allOf"].some((keyword) => keyword in schema));
 
-const isTool = (value: unknown): value is Tool => typeof (value as Tool | undefined)?.execute === "function";
-
-/** A step with names and JSON Schema in place of objects. Whatever is malformed is left for the schema to refuse. */
-export function plainStep(step: unknown, found: Tool[] = []): unknown {
-  if (!isObject(step)) return step;
-  const nameOf = (one: unknown): unknown => {
-    if (isTool(one)) found.push(one);
-    return isTool(one) ? one.name : isObject(one) && typeof one.id === "string" ? one.id : one;
-  };
-  const plain: Record<string, unknown> = { ...step };
-  for (const field of ["tools", "agents"]) if (Array.isArray(step[field])) plain[field] = step[field].map(nameOf);
-  if (step.tool) plain.tool = nameOf(step.tool);
-  if (isZod(step.outputSchema)) plain.outputSchema = jsonSchemaOf(step.outputSchema);
-  if (Array.isArray(step.steps)) plain.steps = step.steps.map((inner) => plainStep(inner, found));
-  if (step.manifest) plain.manifest = plainStep(step.manifest, found);
-  return plain;
-}
+export const plainStep = (step: unknown, found?: Tool[]): unknown => plainData(step, { jsonSchemaOf, found });
 
 /** `found` gains the tools that it holds as objects. */
 export const plainManifest = (written: WrittenManifest, found?: Tool[]): Manifest =>

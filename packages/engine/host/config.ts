@@ -214,3 +214,20 @@ export function enabledLanguage({ code }: Config, language: string): CodeRequest
     : 'Use "javascript" or "python", and list it in code.languages';
   throw new StepwellError("invalid", "CODE_DISABLED", `Code steps in "${language}" are not enabled. ${fix}`);
 }
+
+/** What few projects use is installed by those that do. */
+const OPTIONAL = {
+  pyodide: { version: "314", use: "Python code steps need" },
+  stripe: { version: "23", use: "The export to Stripe needs" },
+};
+
+export const optionalPackagesOf = ({ code, billing }: Config): (keyof typeof OPTIONAL)[] => [
+  ...(code?.languages?.includes("python") ? (["pyodide"] as const) : []),
+  ...(billing?.stripe ? (["stripe"] as const) : []),
+];
+
+export function packageMissing(name: keyof typeof OPTIONAL): StepwellError {
+  const { version, use } = OPTIONAL[name];
+  const message = `${use} the package ${name}, which is not installed. Run: npm install ${name}@${version}`;
+  return new StepwellError("invalid", "PACKAGE_MISSING", message);
+}

@@ -11,7 +11,7 @@ const MS_PER_BYTE = 50 / 2 ** 20;
 let watchdog: { script: vm.Script; context: vm.Context } | undefined;
 
 /** Only a script's time-out interrupts a regular expression that backtracks. */
-export function interruptible<T>(work: () => T, timeout: number): T | typeof TOO_SLOW {
+export function interruptible<T>(work: () => T, timeout: number | undefined): T | typeof TOO_SLOW {
   watchdog ??= { script: new vm.Script("work()"), context: vm.createContext() };
   watchdog.context.work = work;
   try {

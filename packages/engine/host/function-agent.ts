@@ -7,6 +7,9 @@ import type { Effect, Tool, ToolContext } from "./tool.ts";
 
 /* What users write an agent with. This file has only types. */
 
+/** What users are likeliest to return by mistake. JSON holds none of it. */
+type Unstorable = ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | { bodyUsed: boolean; json(): unknown };
+
 /** What is left of a value once it has been stored as JSON. */
 export type Stored<T> = unknown extends T
   ? T
@@ -14,7 +17,7 @@ export type Stored<T> = unknown extends T
     ? T
     : T extends { toJSON(): infer Text }
       ? Text
-      : T extends (...given: never[]) => unknown
+      : T extends ((...given: never[]) => unknown) | Unstorable
         ? never
         : T extends readonly unknown[]
           ? { [Index in keyof T]: Stored<T[Index]> }

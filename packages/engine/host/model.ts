@@ -46,7 +46,8 @@ export interface ModelReply {
 }
 
 /** The code MODEL_CONTEXT_OVERFLOW says that a shorter request could succeed. */
-export type ModelOutcome = { ok: true; reply: ModelReply } | { ok: false; error: Failure; retryAfterMs?: number };
+export type ModelOutcome =
+  { ok: true; reply: ModelReply } | { ok: false; error: Failure; retryAfterMs?: number; stack?: string };
 
 export type ModelProvider = (request: ModelRequest & { model: string; options: JsonObject }) => Promise<ModelOutcome>;
 

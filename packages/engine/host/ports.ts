@@ -72,6 +72,8 @@ export interface Drivers {
   readonly host?: string;
   /** True only when the holder of a lease can no longer be working. */
   isGone?(holder: { host?: string; driver: string }): boolean;
+  /** The other live processes that sweep the store, where those may have other code. */
+  peers?(): string[];
 }
 
 export interface Clock {

@@ -1,6 +1,7 @@
 import { type Context, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { getPath } from "hono/utils/url";
 import { parseDocument } from "../../core/schema/parse.ts";
 import { type ErrorKind, invalid, messageOf, StepwellError } from "../../core/values/errors.ts";
 import { LIMITS } from "../../core/values/limits.ts";
@@ -127,7 +128,7 @@ async function serve(engine: Engine, options: AppOptions, route: Route, context:
     options,
     caller,
     context,
-    origin: options.origin ?? originOf(context),
+    origin: (options.origin ?? originOf(context)) + (options.basePath ?? ""),
     param,
     query,
     body,
@@ -138,7 +139,9 @@ async function serve(engine: Engine, options: AppOptions, route: Route, context:
 }
 
 export function createApp(engine: Engine, options: AppOptions): Hono {
-  const app = new Hono();
+  const { basePath = "" } = options;
+  const inside = (path: string): string => (path.startsWith(`${basePath}/`) ? path.slice(basePath.length) : path);
+  const app = new Hono({ getPath: (request) => inside(getPath(request)) });
   const tooLarge = new StepwellError(
     "too_large",
     "REQUEST_TOO_LARGE",
@@ -159,8 +162,12 @@ export function createApp(engine: Engine, options: AppOptions): Hono {
   );
   for (const route of ROUTES) app.on(route.method, route.path, (context) => serve(engine, options, route, context));
   app.on("GET", ["/", "/console/:asset"], serveConsole);
+  // The console's addresses are relative.
+  if (basePath) app.get(basePath, (context) => context.redirect(`${basePath}/`));
   app.get("/healthz", (context) => context.json({ status: "ok" }));
-  app.get("/openapi.json", async (context) => context.json((await import("./openapi.ts")).describeApi(ROUTES)));
+  app.get("/openapi.json", async (context) =>
+    context.json((await import("./openapi.ts")).describeApi(ROUTES, basePath)),
+  );
   app.notFound(async (context) => {
     const { method, path } = context.req;
     if (path.startsWith("/v1/")) await authenticate(engine.table, options.adminKey, (name) => context.req.header(name));

@@ -33,9 +33,10 @@ function operationOf(route: Route): RouteConfig {
 }
 
 /** The library only describes the routes. It is loaded for this alone, so that no other request waits for it. */
-export function describeApi(routes: Route[]): object {
+export function describeApi(routes: Route[], basePath = ""): object {
   const app = new OpenAPIHono();
   app.openAPIRegistry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
   for (const route of routes) app.openAPIRegistry.registerPath(operationOf(route));
-  return app.getOpenAPI31Document({ openapi: "3.1.0", info: { title: "Stepwell", version: "1" } });
+  const servers = basePath ? [{ url: basePath }] : undefined;
+  return app.getOpenAPI31Document({ openapi: "3.1.0", info: { title: "Stepwell", version: "1" }, servers });
 }

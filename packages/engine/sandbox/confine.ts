@@ -3,6 +3,7 @@ import { realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, sep } from "node:path";
 import { fileURLToPath } from "node:url";
+import { bundleIncomplete } from "../../core/values/errors.ts";
 import type { CodeRequest } from "../host/ports.ts";
 
 const PACKAGES = { javascript: "quickjs-emscripten", python: "pyodide" };
@@ -10,14 +11,22 @@ const PACKAGES = { javascript: "quickjs-emscripten", python: "pyodide" };
 const INTERPRETER_MB = { javascript: 16, python: 32 };
 const PAGES_PER_MB = 16;
 
+function filesFor(language: CodeRequest["language"]): { folder: string; interpreter: string } {
+  try {
+    const folder = realpathSync(join(dirname(fileURLToPath(import.meta.url)), "confined"));
+    return { folder, interpreter: createRequire(import.meta.url).resolve(PACKAGES[language]) };
+  } catch (error) {
+    throw bundleIncomplete("The sandbox", error);
+  }
+}
+
 /**
  * Starts the process that runs one request. It has none of the host's settings, writes no files, starts no processes or
  * threads, and reads only installed packages and its own folder. A bundle needs `confined/` beside it, and both packages.
  */
 export function confine(request: CodeRequest): ChildProcessWithoutNullStreams {
   const { language, memoryMb } = request;
-  const folder = realpathSync(join(dirname(fileURLToPath(import.meta.url)), "confined"));
-  const interpreter = createRequire(import.meta.url).resolve(PACKAGES[language]);
+  const { folder, interpreter } = filesFor(language);
   const flags = [
     process.allowedNodeEnvironmentFlags.has("--permission") ? "--permission" : "--experimental-permission",
     `--allow-fs-read=${folder}`,

@@ -9,6 +9,7 @@ import { exactJson, own } from "../../core/values/json.ts";
 import { metered, renderJson } from "../../core/values/template.ts";
 import type { Host, UserFunction } from "../host/host.ts";
 import type { ToolContext } from "../host/tool.ts";
+import { stackOf } from "../net/stack.ts";
 import type { Assignment } from "../runs/assignment.ts";
 import { variablesOf } from "../runs/transcript.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
@@ -69,9 +70,9 @@ export async function callFunction(assignment: Assignment<"function">, invoke = 
   try {
     return await invoke(code, { runId, tenant, stepId, idempotencyKey, traceparent, signal }, input);
   } catch (error) {
-    const message = `The node "${stepId}" threw: ${messageOf(error)}`;
+    const [message, stack] = [`The node "${stepId}" threw: ${messageOf(error)}`, stackOf(error)];
     if (task.job.once && effectOfThrow(error) !== "none")
-      return { type: "unknown", cause: `${message.replace(/\.$/, "")}.` };
-    return { type: "failed", error: { ...failure("NODE_FAILED", message), retryable: true } };
+      return { type: "unknown", cause: `${message.replace(/\.$/, "")}.`, stack };
+    return { type: "failed", error: { ...failure("NODE_FAILED", message), retryable: true }, stack };
   }
 }

@@ -61,9 +61,10 @@ function troubleOf({ code, details }: Failure): Failed["trouble"] {
 }
 
 export const failedCall = (
-  { error, retryAfterMs }: Extract<ModelOutcome, { ok: false }>,
+  { error, retryAfterMs, stack }: Extract<ModelOutcome, { ok: false }>,
   code = error.code,
-): Failed => ({
+): Outcome => ({
+  stack,
   type: "failed",
   error: { ...error, code },
   retryAfterMs,

@@ -10,6 +10,7 @@ import { canonical, exactJson, isObject, type Json, type JsonObject } from "../.
 import { LIMITS } from "../../core/values/limits.ts";
 import { mask, REDACTED } from "../../core/values/mask.ts";
 import type { Tool, ToolContext } from "../host/tool.ts";
+import { stackOf } from "../net/stack.ts";
 import type { Assignment } from "../runs/assignment.ts";
 import { barRepeat, isBarred, notRepeated } from "../runs/effects.ts";
 import { traceparentOf } from "../telemetry/ids.ts";
@@ -103,13 +104,14 @@ async function execute(
       type: "result",
       error: failure(isFatal(error) ? TOOL_FATAL : "TOOL_FAILED", explain(assignment, error, own)),
       repeatable: threw && !isFatal(error) && (!task.job.once || threw.effect === "none"),
+      stack: stackOf(error),
     }),
   );
   if (!task.job.once || !timer.acted || threw?.effect === "none") return { outcome };
-  if (threw?.effect === "unknown")
-    return {
-      outcome: { type: "unknown", cause: `${explain(assignment, threw.error, own).slice(0, 500).replace(/\.$/, "")}.` },
-    };
+  if (threw?.effect === "unknown") {
+    const cause = `${explain(assignment, threw.error, own).slice(0, 500).replace(/\.$/, "")}.`;
+    return { outcome: { type: "unknown", cause, stack: stackOf(threw.error) } };
+  }
   return { outcome, mustNotRepeat: threw !== undefined || outcome.error !== undefined };
 }
 

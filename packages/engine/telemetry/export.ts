@@ -1,9 +1,10 @@
 import { type Attributes, type SpanContext, SpanKind, SpanStatusCode } from "@opentelemetry/api";
-import { JsonTraceSerializer } from "@opentelemetry/otlp-transformer";
-import { messageOf } from "../../core/values/errors.ts";
+import { JsonTraceSerializer } from "#otlp";
+import { failure, messageOf } from "../../core/values/errors.ts";
 import { asText, copyOf, type JsonObject } from "../../core/values/json.ts";
 import { readSetting } from "../host/config.ts";
 import type { Assignment, Performer } from "../runs/assignment.ts";
+import { leftIfLacking } from "../runs/leaving.ts";
 import { isShown } from "../runs/views/events.ts";
 import { spanIdOf, traceIdOf } from "./ids.ts";
 import { type Span, spansOf } from "./spans.ts";
@@ -79,6 +80,11 @@ async function post(assignment: Assignment<"trace">): Promise<void> {
 /** Unlike other bookkeeping it gives up, so that a dead collector does not keep every finished run due. */
 export const exportTrace: Performer<"trace"> = async (assignment) => {
   const { engine, run, task } = assignment;
+  const lack = engine.host.config.telemetry
+    ? undefined
+    : failure("COLLECTOR_NOT_FOUND", "The config has no telemetry.");
+  const left = leftIfLacking(engine, task, lack);
+  if (left) return left;
   try {
     if (task.attempts <= MAX_ATTEMPTS) await post(assignment);
   } catch (error) {

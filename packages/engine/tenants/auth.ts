@@ -15,6 +15,10 @@ export interface Caller {
   token?: RunToken;
 }
 
+/** The host's code is the admin's and the default tenant's own. A token may be in anybody's browser. */
+export const isOperator = ({ scope, tenant, token }: Caller): boolean =>
+  scope === "admin" || (tenant === DEFAULT_TENANT && !token);
+
 const RANK = { read: 0, full: 1, admin: 2 };
 
 const wrongKey = (): StepwellError =>

@@ -86,7 +86,7 @@ export async function exportUsage(engine: Engine, tenant: string, due: Key): Pro
   const settings = host.config.billing?.stripe;
   const customer = (await loadTenant(table, tenant)).value?.stripeCustomerId;
   if (!settings || !customer) return postpone(job, due, settings ? NO_CUSTOMER : NO_METER);
-  const meter = meters.get(host) ?? new StripeMeter(settings, host.env);
+  const meter = meters.get(host) ?? (await StripeMeter.open(settings, host.env));
   meters.set(host, meter);
 
   const end = clock.now() + TURN_MS;

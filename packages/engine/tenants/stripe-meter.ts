@@ -1,9 +1,9 @@
 import { LRUCache } from "lru-cache";
-import Stripe from "stripe";
+import type Stripe from "stripe";
 import { messageOf } from "../../core/values/errors.ts";
 import type { Meter } from "../../core/values/usage.ts";
 import type { Config, Env } from "../host/config.ts";
-import { readSetting } from "../host/config.ts";
+import { packageMissing, readSetting } from "../host/config.ts";
 import { redact } from "../net/redact.ts";
 
 /** What came of one try. After "unknown", Stripe may have counted the event. */
@@ -24,13 +24,19 @@ export class StripeMeter {
   readonly #secrets: string[];
   readonly #checked = new LRUCache<string, true>({ max: 1000, ttl: 600_000 });
 
-  constructor({ apiKey, eventName, modelEventName, baseURL }: Settings, env: Env) {
+  /** Few projects use the package, so it is not installed with Stepwell. */
+  static async open(settings: Settings, env: Env): Promise<StripeMeter> {
+    const { default: Client } = await import("stripe").catch(() => Promise.reject(packageMissing("stripe")));
+    return new StripeMeter(Client, settings, env);
+  }
+
+  constructor(Client: typeof Stripe, { apiKey, eventName, modelEventName, baseURL }: Settings, env: Env) {
     const url = baseURL ? new URL(readSetting(baseURL, env, "the address of Stripe's API")) : undefined;
     const key = readSetting(apiKey, env, "a Stripe secret key");
     this.#eventName = eventName;
     this.#modelEventName = modelEventName;
     this.#secrets = [key];
-    this.#stripe = new Stripe(key, {
+    this.#stripe = new Client(key, {
       ...(url && {
         host: url.hostname,
         port: url.port || undefined,

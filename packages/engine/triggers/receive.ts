@@ -15,7 +15,13 @@ import { noteDelivery, noteUnread } from "./deliveries.ts";
 import { hold } from "./held.ts";
 import { readDelivery, verifyDelivery } from "./sources.ts";
 
-export type Incoming = { body: Uint8Array; headers: Record<string, string>; origin: string };
+/** A test in this process has no signature, and says in `trusted` what a verifier would. No request can. */
+export type Incoming = {
+  body: Uint8Array;
+  headers: Record<string, string>;
+  origin: string;
+  trusted?: VerifiedDelivery;
+};
 
 /** With routes, it is what the first to act has done, and `routes` has every one that matched. */
 export type Answered = Delivery & { routes?: Delivery[] };
@@ -88,8 +94,8 @@ export async function receive(
   let secrets: string[];
   let said: VerifiedDelivery;
   try {
-    secrets = secretsOf(engine.host, name, trigger);
-    said = await authenticate(engine, trigger, incoming, secrets);
+    secrets = incoming.trusted ? [] : secretsOf(engine.host, name, trigger);
+    said = incoming.trusted ?? (await authenticate(engine, trigger, incoming, secrets));
   } catch (error) {
     await noteUnread(engine, name, "signature", messageOf(error));
     throw error;

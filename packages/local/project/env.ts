@@ -4,6 +4,9 @@ import { parse } from "dotenv";
 import { StepwellError } from "../../core/values/errors.ts";
 import { readText } from "./text.ts";
 
+/** What has been set from `.env`, and so may be set again when the file changes. */
+const taken = new Map<string, string>();
+
 /** A folder named `.env` is someone's Python environment. */
 function variablesIn(folder: string, name: string): Record<string, string> | undefined {
   const file = path.join(folder, name);
@@ -21,7 +24,11 @@ export function loadEnv(folder: string, stage?: string): Record<string, string> 
       "STEPWELL_STAGE in .env is read too late to choose a stage. Remove it, and set it in the shell or use --stage.";
     throw new StepwellError("invalid", "CONFIG_INVALID", message);
   }
-  for (const [name, value] of Object.entries(common)) process.env[name] ??= value;
+  for (const [name, value] of Object.entries(common)) {
+    if (process.env[name] !== undefined && process.env[name] !== taken.get(name)) continue;
+    process.env[name] = value;
+    taken.set(name, value);
+  }
   const own = stage === undefined ? undefined : variablesIn(folder, `.env.${stage}`);
   Object.assign(process.env, own);
   return own;

@@ -52,32 +52,37 @@ function withoutEmptySections(source: Source): Source {
   return { ...source, value: Object.fromEntries(kept) };
 }
 
+/** The config as a stage has it. A stage that `isKnown` need not be named in it. */
+export function readConfig(configPath?: string, stage?: string, isKnown = false): { config: Config; origin: Origin } {
+  const source = configPath === undefined ? undefined : readSource(configPath);
+  const written = source?.value == null ? {} : withoutEmptySections(source).value;
+  if (stage !== undefined) checkStage(written, stage, isKnown);
+  try {
+    const { config, placeOf } = staged(written, stage);
+    return { config, origin: (path) => source && { source, path: placeOf(path) } };
+  } catch (error) {
+    throw locate(error, (path) => source && { source, path });
+  }
+}
+
 export async function loadProject(options: ProjectOptions): Promise<Project> {
   const { root, configPath } = findConfig(options);
   const { stage, deploys = false } = options;
   const variables = loadEnv(root, stage);
-  const source = configPath === undefined ? undefined : readSource(configPath);
-  const written = source?.value == null ? {} : withoutEmptySections(source).value;
-  if (stage !== undefined) checkStage(written, stage, deploys || variables !== undefined);
-  let seen: ReturnType<typeof staged>;
-  try {
-    seen = staged(written, stage);
-  } catch (error) {
-    throw locate(error, (path) => source && { source, path });
-  }
-  const inConfig: Origin = (path) => source && { source, path: seen.placeOf(path) };
-  return { ...(await assemble(seen.config, root, inConfig, "agents")), configPath };
+  const { config, origin } = readConfig(configPath, stage, deploys || variables !== undefined);
+  return { ...(await assemble(config, root, origin, "agents")), configPath };
 }
+
+/** A config written on Windows is also deployed from Linux. */
+export const pathIn = (root: string, written: string): string => path.resolve(root, written.replaceAll("\\", "/"));
 
 /** A project from a config that is already in memory. Only the folders and files that it names are read. */
 export const projectOf = (config: Config, root: string): Promise<Project> => assemble(config, root, () => undefined);
 
 async function assemble(config: Config, root: string, inConfig: Origin, defaultFolder?: string): Promise<Project> {
-  // A config written on Windows is also deployed from Linux.
-  const resolve = (written: string): string => path.resolve(root, written.replaceAll("\\", "/"));
   const folder = config.agents ?? defaultFolder;
-  const agentsPath = resolve(folder ?? ".");
-  const modulePath = config.module === undefined ? undefined : resolve(config.module);
+  const agentsPath = pathIn(root, folder ?? ".");
+  const modulePath = config.module === undefined ? undefined : pathIn(root, config.module);
   const module = modulePath ? await loadModule(modulePath) : {};
   const host: Host = { config, env: process.env, agents: manifestsOf(module.agents), module };
   const project = { host, root, modulePath, agentsPath, origin: inConfig };

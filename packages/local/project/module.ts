@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
 import { pathToFileURL } from "node:url";
-import { messageOf, StepwellError } from "../../core/values/errors.ts";
+import { bundleIncomplete, messageOf, StepwellError } from "../../core/values/errors.ts";
 import { isObject } from "../../core/values/json.ts";
 import { withAgentsTools } from "../../engine/host/agents.ts";
 import type { UserModule } from "../../engine/host/host.ts";
+import { stackOf } from "../../engine/net/stack.ts";
 import { shortPath } from "./text.ts";
 
 const SHAPES: Record<keyof UserModule, [string, (value: unknown) => boolean]> = {
@@ -18,8 +19,10 @@ const SHAPES: Record<keyof UserModule, [string, (value: unknown) => boolean]> = 
 
 async function importFile(file: string): Promise<Record<string, unknown>> {
   if (file.endsWith(".mjs")) return import(pathToFileURL(file).href);
-  const { createJiti } = await import("jiti");
-  return createJiti(file, { interopDefault: false }).import(file);
+  const loader = await import("jiti")
+    .then(({ createJiti }) => createJiti(file, { interopDefault: false, tsconfigPaths: true }))
+    .catch((error: unknown) => Promise.reject(bundleIncomplete("The TypeScript loader", error)));
+  return loader.import(file);
 }
 
 export async function loadModule(file: string): Promise<UserModule> {
@@ -27,8 +30,17 @@ export async function loadModule(file: string): Promise<UserModule> {
     new StepwellError("invalid", "MODULE_INVALID", `${shortPath(file)}: ${message}`);
   if (!existsSync(file)) throw refuse("There is no such file. Correct `module` in the config.");
   const exported = await importFile(file).catch((error: unknown) => {
-    throw refuse(`The module failed to load: ${messageOf(error)}`);
+    const [place] =
+      stackOf(error)
+        ?.split("\n")
+        .filter((frame) => !frame.includes("node_modules")) ?? [];
+    throw refuse(`The module failed to load: ${messageOf(error)}${place ? `\n  ${place}` : ""}`);
   });
+  return exportsOf(exported, refuse);
+}
+
+/** What a host takes of a module's exports. */
+export function exportsOf(exported: Record<string, unknown>, refuse: (message: string) => Error): UserModule {
   const names = Object.keys(SHAPES).filter((name) => exported[name] !== undefined) as (keyof UserModule)[];
   if (!names.length && exported.default !== undefined) {
     throw refuse("A default export is not read. Write `export const tools = [...]`.");

@@ -48,7 +48,7 @@ async function forward(link: Link, queue: LiveRequestQueue, { untaken }: Thread,
 /** The events of one connection. It returns only when the conversation is over. */
 async function* connect(api: Api, setup: object, request: RunLiveRequest, thread: Thread): AsyncGenerator<Event> {
   const { liveRequestQueue, abortSignal } = request;
-  const link = await api.link();
+  const link = await (api.link?.() ?? (await import("../engines/live-socket.ts")).dial(...(await api.socket())));
   const ended = new AbortController();
   let unsendable: unknown;
   const cancel = (): void => {

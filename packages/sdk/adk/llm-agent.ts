@@ -53,7 +53,7 @@ async function toolsOf(toolset: BaseToolset, context: Context): Promise<Tool[]> 
 }
 
 export interface LlmAgentConfig extends AgentConfig {
-  /** That of the nearest agent above by default. */
+  /** That of the nearest agent above by default. A Gemini model needs no provider before its name. */
   model?: ModelReference;
   instruction?: Instruction;
   /** On the root agent, it goes to every agent in the tree. */
@@ -134,7 +134,10 @@ export class LlmAgent extends BaseAgent<LlmAgentConfig> {
       {
         type: "llm",
         name: this.name,
-        model: config.model,
+        model:
+          typeof config.model === "string" && /^gemini-[^/]*$/.test(config.model)
+            ? `google/${config.model}`
+            : config.model,
         instruction: text(config.instruction),
         globalInstruction: text(config.globalInstruction),
         tools: this.tools.flatMap((tool) => (typeof tool === "string" ? tool : isTool(tool) ? tool.name : [])),

@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import type { Cursor } from "../../core/values/cursor.ts";
 import { StepwellError } from "../../core/values/errors.ts";
 import type { Json } from "../../core/values/json.ts";
@@ -6,7 +5,9 @@ import type { ForkPreview } from "../../engine/forks/preview.ts";
 import type { Agent, OutputOf } from "../../engine/host/function-agent.ts";
 import type { RunResult, RunView } from "../../engine/runs/views/shapes.ts";
 import type { StepView } from "../../engine/runs/views/steps.ts";
-import { ApiEngine } from "../engines/api-engine.ts";
+import { delay } from "../engines/api.ts";
+import { type ApiEngine, isApiEngine } from "../engines/api-engine.ts";
+import { isAssertion } from "../engines/assertions.ts";
 import type { RunEvent } from "../engines/events.ts";
 import type { SignalOptions, SignalReceipt } from "../engines/execution.ts";
 import {
@@ -61,8 +62,8 @@ export async function* followEvents(
       return;
     } catch (error) {
       const isRefusal = error instanceof StepwellError && !error.retryable && error.kind !== "internal";
-      if (isRefusal || signal?.aborted || reconnects >= maximumReconnects) throw error;
-      await delay(reconnectDelayMs, undefined, { signal });
+      if (isRefusal || isAssertion(error) || signal?.aborted || reconnects >= maximumReconnects) throw error;
+      await delay(reconnectDelayMs, signal);
     }
   }
 }
@@ -195,7 +196,7 @@ export class ExecutionClient {
 
   /** Only Stepwell's own engines have a store. */
   #own(): ApiEngine {
-    if (this.#engine instanceof ApiEngine) return this.#engine;
+    if (isApiEngine(this.#engine)) return this.#engine;
     throw cannotDecide(this.#engine.name);
   }
 

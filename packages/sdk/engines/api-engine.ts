@@ -1,6 +1,7 @@
 import { isActive } from "../../core/record/run.ts";
 import { compareCursors, formatCursor, parseCursor } from "../../core/values/cursor.ts";
-import { invalid } from "../../core/values/errors.ts";
+import { hasBrand, invalid } from "../../core/values/errors.ts";
+import { isObject } from "../../core/values/json.ts";
 import type { ForkPreview } from "../../engine/forks/preview.ts";
 import type { RunResult, RunView } from "../../engine/runs/views/shapes.ts";
 import type { StepView } from "../../engine/runs/views/steps.ts";
@@ -27,6 +28,14 @@ import { Schedules } from "./schedules.ts";
 
 const WAIT_SECONDS = 20;
 
+const BRAND = Symbol.for("stepwell.ApiEngine");
+
+export const isApiEngine = (engine: unknown): engine is ApiEngine => hasBrand(engine, BRAND);
+
+/** Clear Ideas' callers send a configuration even when they have nothing to put in it. */
+const saysNothing = ({ version: _, ...sections }: object & { version?: unknown }): boolean =>
+  Object.values(sections).every((section) => isObject(section) && !Object.keys(section).length);
+
 /** The execution interface over the HTTP API, wherever that is served. */
 export class ApiEngine implements ExecutionEngine {
   readonly name: string;
@@ -37,6 +46,7 @@ export class ApiEngine implements ExecutionEngine {
   readonly providerKeys: ProviderKeys;
 
   constructor(name: string, api: Api) {
+    Object.defineProperty(this, BRAND, { value: true });
     this.name = name;
     this.api = api;
     this.schedules = new Schedules(api);
@@ -47,6 +57,7 @@ export class ApiEngine implements ExecutionEngine {
 
   async submit(request: ExecutionRequest): Promise<ExecutionHandle> {
     const { idempotencyKey, traceContext, ...body } = portable(plainRequest(request));
+    if (body.configuration && saysNothing(body.configuration)) delete body.configuration;
     const headers = { ...traceContext, "idempotency-key": idempotencyKey };
     return this.#handle(await this.api.request("POST", "/v1/runs", { body, headers }));
   }

@@ -1,12 +1,14 @@
-import { EventSourceParserStream } from "eventsource-parser/stream";
+import { createParser } from "eventsource-parser";
 import { type ErrorKind, invalid, messageOf, StepwellError } from "../../core/values/errors.ts";
 import { isObject, type JsonObject, parseAnswer } from "../../core/values/json.ts";
 import type { Link } from "../../engine/live/socket/link.ts";
+import { isAssertion } from "./assertions.ts";
 
 export type Fetch = (request: Request) => Promise<Response>;
 
 export interface ApiOptions {
   url: string | URL;
+  /** A key, or a run's token. */
   apiKey: string;
   /** With the admin key, the tenant to act as. */
   tenant?: string;
@@ -53,6 +55,19 @@ function segment(value: string): string {
   return encodeURIComponent(value);
 }
 
+/** Rejects with the signal's reason if that aborts first. */
+export const delay = (ms: number, signal?: AbortSignal): Promise<void> =>
+  new Promise((resolve, reject) => {
+    const end = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", end);
+      if (signal?.aborted) reject(signal.reason);
+      else resolve();
+    };
+    const timer = setTimeout(end, signal?.aborted ? 0 : ms);
+    signal?.addEventListener("abort", end);
+  });
+
 /** An engine in this process has no socket, so its key guards nothing. */
 export const EMBEDDED = { url: "http://embedded", apiKey: "embedded" };
 
@@ -61,9 +76,10 @@ export class Api {
   readonly #url: string;
   readonly #headers: Record<string, string | undefined>;
   readonly #fetch: Fetch;
-  readonly #link: ApiOptions["link"];
+  /** An embedded engine's way to open a live connection. */
+  readonly link: ApiOptions["link"];
 
-  constructor({ url: given, apiKey, tenant, fetch = globalThis.fetch, link }: ApiOptions) {
+  constructor({ url: given, apiKey, tenant, fetch = (request) => globalThis.fetch(request), link }: ApiOptions) {
     const url = String(given);
     if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
       throw new StepwellError(
@@ -81,8 +97,9 @@ export class Api {
     }
     this.#url = url.replace(/\/+$/, "");
     this.#headers = { authorization: `Bearer ${apiKey.trim()}`, "stepwell-tenant": tenant };
-    this.#fetch = fetch;
-    this.#link = link;
+    // A browser's own refuses to be called as a method.
+    this.#fetch = (request) => fetch(request);
+    this.link = link;
   }
 
   async send(method: string, path: string, { body, query, headers, signal }: CallOptions = {}): Promise<Response> {
@@ -134,24 +151,37 @@ export class Api {
     if (!response.body || !response.headers.get("content-type")?.includes("text/event-stream")) {
       throw await this.#refusal(response);
     }
+    const frames: Frame[] = [];
+    const parser = createParser({ onEvent: (frame) => frames.push(frame) });
+    // Not every browser can iterate over a stream.
+    const reader = response.body.pipeThrough(new TextDecoderStream(), { signal }).getReader();
     try {
-      yield* response.body.pipeThrough(new TextDecoderStream(), { signal }).pipeThrough(new EventSourceParserStream());
+      for (let read = await reader.read(); !read.done; read = await reader.read()) {
+        parser.feed(read.value);
+        for (const frame of frames.splice(0)) {
+          signal?.throwIfAborted();
+          yield frame;
+        }
+      }
     } catch (error) {
       throw this.#lost(error, signal);
+    } finally {
+      await reader.cancel().catch(() => {});
     }
   }
 
-  /** A connection for one live conversation. */
-  async link(): Promise<Link> {
-    if (this.#link) return this.#link();
+  /** Where a WebSocket for a live conversation goes, and what it must send. */
+  async socket(): Promise<[url: string, headers: Record<string, string | undefined>]> {
     const { url } = await this.request<{ url?: string }>("GET", "/v1/live");
-    const { dial } = await import("./live-socket.ts");
-    return dial(url ?? `${this.#url.replace(/^http/i, "ws")}/v1/live`, this.#headers);
+    return [url ?? `${this.#url.replace(/^http/i, "ws")}/v1/live`, this.#headers];
   }
 
   #lost(error: unknown, signal?: AbortSignal): unknown {
     if (signal?.aborted) return signal.reason;
-    if (error instanceof StepwellError) return error;
+    if (error instanceof StepwellError || isAssertion(error)) return error;
+    // No connection is involved, so the error is the program's own.
+    if (this.#url === EMBEDDED.url)
+      return new StepwellError("internal", "INTERNAL_ERROR", `The engine in this process failed: ${messageOf(error)}`);
     const cause = messageOf((error as Error).cause ?? error) || messageOf(error);
     return new StepwellError(
       "unavailable",

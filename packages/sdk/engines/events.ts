@@ -3,7 +3,7 @@ import type { Step } from "../../core/schema/manifest.ts";
 import type { Json } from "../../core/values/json.ts";
 import type { RunEvent as AnyEvent } from "../../engine/runs/views/shapes.ts";
 
-type Text = "delta" | "text" | "prompt";
+type Text = "delta" | "text" | "prompt" | "stack";
 
 /** A value that is too large to be shown gives way to its URL. */
 type Values<Name extends string> = { [One in Name]?: One extends Text ? string : Json } & {

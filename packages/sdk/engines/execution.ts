@@ -3,8 +3,9 @@ import type { Contract } from "../../core/schema/governance.ts";
 import type { ResumeRequest, RunRequest } from "../../core/schema/request.ts";
 import type { Cursor } from "../../core/values/cursor.ts";
 import type { Failure } from "../../core/values/errors.ts";
-import { StepwellError } from "../../core/values/errors.ts";
+import { hasBrand, StepwellError } from "../../core/values/errors.ts";
 import type { Json, JsonObject } from "../../core/values/json.ts";
+import type { Config } from "../../engine/host/config.ts";
 import type { Agent, InputOf, WrittenManifest } from "../../engine/host/function-agent.ts";
 import type { Approval, CallInDoubt, RunEvent, RunResult, RunUsage, RunView } from "../../engine/runs/views/shapes.ts";
 
@@ -14,7 +15,9 @@ type MatchInput = Exclude<Contract[Matched], unknown[] | undefined> | RegExp;
 /** A contract as a program writes it, where a pattern may be a RegExp. */
 export type ContractInput = Omit<Contract, Matched> & { [Field in Matched]?: MatchInput | MatchInput[] };
 
-export interface ExecutionRequest extends Omit<RunRequest, "contract" | "manifest" | "agents"> {
+export interface ExecutionRequest extends Omit<RunRequest, "contract" | "manifest" | "agents" | "configuration"> {
+  /** For a worker that allows it. Any other engine takes only one that is empty. */
+  configuration?: Config;
   manifest?: WrittenManifest;
   agents?: Record<string, WrittenManifest>;
   contract?: ContractInput;
@@ -117,8 +120,18 @@ export interface ExecutionEngine {
   decide?(run: RunLocator, approvalId: string, decision: ApprovalDecision): Promise<void>;
 }
 
+const BRAND: unique symbol = Symbol.for("stepwell.ExecutionEngineError");
+
 /** A run stopped without completing. */
 export class ExecutionEngineError extends Error {
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return hasBrand(value, BRAND);
+  }
+
+  get [BRAND](): true {
+    return true;
+  }
+
   override readonly name = "ExecutionEngineError";
   readonly code: string;
   readonly retryable: boolean;

@@ -28,6 +28,9 @@ export const ENGINE_OPTIONS = [
   "log",
   "clock",
   "background",
+  "egress",
+  "adminKey",
+  "basePath",
 ];
 
 export function requireLists<T extends object>(options: T, names: (keyof T & string)[]): void {

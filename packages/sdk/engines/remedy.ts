@@ -17,7 +17,7 @@ export function remediesFor({ status, error, forkedTo, rerunBy, parentRunId, isT
   const code = error?.code ?? "";
   if (status !== "failed" || forkedTo || rerunBy || parentRunId) return [];
   if (isTurn || NOT_THE_AGENT.test(code)) return ["resume"];
-  if (SAME_AGAIN.test(code)) return ["fork"];
+  if (SAME_AGAIN.test(code) || error?.details?.forkFrom) return ["fork"];
   const isRefused = code === "WEBHOOK_FAILED" && [400, 404, 405, 415, 422].includes(Number(error?.details?.status));
   return isRefused || LIKELY_THE_AGENT.test(code) ? ["fork", "resume"] : ["resume", "fork"];
 }

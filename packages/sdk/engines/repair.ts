@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import type { Status, StopReason } from "../../core/record/run.ts";
 import type { ForkRequest } from "../../core/schema/request.ts";
 import { invalid } from "../../core/values/errors.ts";
@@ -7,7 +6,7 @@ import type { Duration } from "../../core/values/time.ts";
 import type { BulkAction, BulkFailure, BulkView } from "../../engine/bulk/store.ts";
 import type { RunView } from "../../engine/runs/views/shapes.ts";
 import type { Permission } from "../../engine/tenants/run-tokens.ts";
-import { type Api, route } from "./api.ts";
+import { type Api, delay, route } from "./api.ts";
 import type { ExecutionRequest } from "./execution.ts";
 import { portable } from "./portable.ts";
 
@@ -106,7 +105,7 @@ export class BulkActions {
     options: { onProgress?(progress: BulkView): unknown; signal?: AbortSignal } = {},
   ): Promise<BulkProgress> {
     const { onProgress, signal } = options;
-    for (; ; await delay(POLL_MS, undefined, { signal })) {
+    for (; ; await delay(POLL_MS, signal)) {
       const progress = await this.#api.request<BulkView>("GET", route`/v1/bulk/${bulkId}`, {
         query: { limit: 1 },
         signal,

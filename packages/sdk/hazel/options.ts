@@ -9,13 +9,14 @@ export interface HazelOptions {
   timeout?: number;
   /** `stream`. */
   streaming?: boolean;
-  /** Kept in the run's `metadata`. It carries no history from one run to the next. */
+  /** Kept in the run's `metadata`. It carries history from one run to the next only with `enableMemory`. */
   sessionId?: string;
   /** Kept in the run's `metadata`. */
   userId?: string;
   /** `variables`, as an object. */
   initialContext?: JsonObject;
-  enableMemory?: false;
+  /** Needs the runtime's `memoryManager`. */
+  enableMemory?: boolean;
   enableRAG?: false;
 }
 
@@ -24,7 +25,7 @@ export function fromHazel(options: HazelOptions & ExecutionRequest): ExecutionRe
   const { timeout, streaming, sessionId, userId, initialContext, enableMemory, enableRAG, ...request } = options;
   if (enableMemory || enableRAG) {
     const [name, fix] = enableMemory
-      ? ["enableMemory", "Send the history as messages, or use a Runner"]
+      ? ["enableMemory", "Give the runtime a memoryManager, send the history as messages, or use a Runner"]
       : ["enableRAG", "Give the agent a tool that searches"];
     throw new StepwellError("invalid", "OPTION_UNSUPPORTED", `execute does not support the option "${name}". ${fix}.`);
   }

@@ -7,7 +7,7 @@ import { agentsById, isFunctionAgent } from "../../engine/host/agents.ts";
 import type { WrittenManifest } from "../../engine/host/function-agent.ts";
 import type { Approval, CallInDoubt, RunUsage } from "../../engine/runs/views/shapes.ts";
 import { ExecutionClient, followEvents } from "../clear-ideas/client.ts";
-import { ApiEngine } from "../engines/api-engine.ts";
+import { type ApiEngine, isApiEngine } from "../engines/api-engine.ts";
 import { cancelOnAbort, decideUnlessClosed } from "../engines/control.ts";
 import type { RunEvent } from "../engines/events.ts";
 
@@ -21,6 +21,10 @@ import {
 import { InProcessExecutionEngine, type InProcessOptions } from "../engines/in-process.ts";
 import { ENGINE_OPTIONS, refuseOthers, requireLists } from "../engines/options.ts";
 import { type AgentStep, stepsOf } from "./agent-steps.ts";
+import { type ApprovalEvent, ApprovalRequests } from "./approvals.ts";
+import { type AgentConfig, configOf, manifestOf, toolsOf } from "./decorators.ts";
+import { type LLMProvider, providerOf } from "./llm-provider.ts";
+import { historyOf, type MemoryManager, remember } from "./memory.ts";
 import { fromHazel, type HazelOptions } from "./options.ts";
 
 export interface AgentRuntimeOptions extends InProcessOptions {
@@ -28,7 +32,14 @@ export interface AgentRuntimeOptions extends InProcessOptions {
   policy?: PolicyRule[];
   /** Where to execute. Its own tools, providers and store come first, and a server uses only its own. */
   engine?: ApiEngine;
+  /** These three are HazelJS's. The model and the most steps are for the agents that are registered. */
+  llmProvider?: LLMProvider;
+  defaultMaxSteps?: number;
+  memoryManager?: MemoryManager;
 }
+
+/** The name that `llmProvider` has among the providers. */
+const HAZEL = "hazel";
 
 export interface WatchOptions {
   /** Cancels the run, which then stops as `cancelled`. */
@@ -66,12 +77,26 @@ export class AgentRuntime {
   /** What a request has to carry, because the engine's host does not have it. */
   readonly #agents: Record<string, WrittenManifest>;
   readonly #policy: PolicyRule[];
+  readonly #hazel: Pick<AgentRuntimeOptions, "llmProvider" | "defaultMaxSteps" | "memoryManager">;
+  readonly #registered = new Map<string, AgentConfig>();
+  /** By name, the agent that each registered tool belongs to. */
+  readonly #owners = new Map<string, string>();
+  readonly #requests = new ApprovalRequests();
 
   constructor(given: AgentRuntimeOptions = {}) {
-    refuseOthers("AgentRuntime", given, ["engine", "policy", ...ENGINE_OPTIONS]);
+    refuseOthers("AgentRuntime", given, [
+      "engine",
+      "policy",
+      "llmProvider",
+      "defaultMaxSteps",
+      "memoryManager",
+      ...ENGINE_OPTIONS,
+    ]);
     requireLists(given, ["policy", "tools", "plugins"]);
-    const { engine, policy = [], ...options } = given;
-    if (engine && !(engine instanceof ApiEngine)) {
+    const { engine, policy = [], llmProvider, defaultMaxSteps, memoryManager, ...options } = given;
+    if (llmProvider) options.providers = { [HAZEL]: providerOf(llmProvider), ...options.providers };
+    this.#hazel = { llmProvider, defaultMaxSteps, memoryManager };
+    if (engine && !isApiEngine(engine)) {
       const message = 'The option "engine" must be an InProcessExecutionEngine or a RemoteExecutionEngine.';
       throw new StepwellError("invalid", "CONFIG_INVALID", message);
     }
@@ -84,7 +109,66 @@ export class AgentRuntime {
     this.#policy = [...((engine && options.configuration?.policy) ?? []), ...policy];
   }
 
+  /** Takes a class that has `@Agent`. Its tools come with its instance. */
+  registerAgent(agent: object): void {
+    const { name } = configOf(agent);
+    if (!this.#registered.has(name)) this.#register(configOf(agent), []);
+  }
+
+  registerAgentInstance(name: string, instance: object): void {
+    const tools = toolsOf(instance);
+    const refuse = (message: string): StepwellError => new StepwellError("invalid", "TOOL_INVALID", message);
+    const twin = tools.find((tool) => this.#owners.has(tool.name))?.name;
+    if (twin)
+      throw refuse(`The agent "${this.#owners.get(twin)}" has a tool "${twin}" already. Give one a name of its own.`);
+    if (
+      this.#engine instanceof InProcessExecutionEngine &&
+      !InProcessExecutionEngine.equip(this.#engine, { tools }) &&
+      tools.length
+    )
+      throw refuse(`The engine is in use, and takes no more tools. Register "${name}" before the first run.`);
+    for (const tool of tools) this.#owners.set(tool.name, name);
+    this.#register({ ...configOf(instance.constructor), name }, tools);
+  }
+
+  /** With a listener, a run waits for `approveToolExecution` or `rejectToolExecution`. Other events go to `onEvent`. */
+  on(type: ApprovalEvent["type"], listener: (event: ApprovalEvent) => unknown): void {
+    if (type !== "tool.approval.requested")
+      throw new StepwellError(
+        "invalid",
+        "OPTION_UNSUPPORTED",
+        `There is no event "${type}" to listen for. Give execute an onEvent.`,
+      );
+    this.#requests.listeners.push(listener);
+  }
+
+  approveToolExecution(requestId: string, decidedBy?: string): void {
+    this.#requests.answer(requestId, { approved: true, decidedBy });
+  }
+
+  rejectToolExecution(requestId: string): void {
+    this.#requests.answer(requestId, { approved: false });
+  }
+
   async execute(agentId: string, goal: string, options: ExecuteOptions = {}): Promise<AgentResult> {
+    const { memoryManager } = this.#hazel;
+    const { enableMemory = this.#registered.get(agentId)?.enableMemory, sessionId, userId } = options;
+    if (!memoryManager) return this.#execute(agentId, goal, options);
+    const remembers = enableMemory && sessionId !== undefined;
+    const messages = options.messages ?? (remembers ? await historyOf(memoryManager, sessionId) : undefined);
+    const result = await this.#execute(agentId, goal, { ...options, messages, enableMemory: false });
+    if (remembers && result.status === "completed")
+      await remember(memoryManager, { sessionId, userId }, goal, result.response ?? "");
+    return result;
+  }
+
+  #register(config: AgentConfig, tools: ReturnType<typeof toolsOf>): void {
+    const { llmProvider, defaultMaxSteps } = this.#hazel;
+    this.#registered.set(config.name, config);
+    this.#agents[config.name] = manifestOf({ maxSteps: defaultMaxSteps, ...config }, tools, llmProvider && HAZEL);
+  }
+
+  async #execute(agentId: string, goal: string, options: ExecuteOptions): Promise<AgentResult> {
     const { signal, onEvent, onApproval, ...rest } = options;
     const request = fromHazel(rest);
     const policy = [...this.#policy, ...(request.policy ?? [])];
@@ -138,7 +222,8 @@ export class AgentRuntime {
     return this.#watch(run, options, after);
   }
 
-  async #watch(run: RunLocator, { signal, onEvent, onApproval }: WatchOptions, from?: Cursor): Promise<AgentResult> {
+  async #watch(run: RunLocator, options: WatchOptions, from?: Cursor): Promise<AgentResult> {
+    const { signal, onEvent, onApproval = this.#requests.listeners.length ? this.#requests.ask : undefined } = options;
     const cancelling = cancelOnAbort(this.#engine, run, signal);
     try {
       for (let after = from; ; ) {

@@ -14,6 +14,8 @@ export interface AppOptions {
   maxStreamMs?: number;
   /** The address that callers use, where a request does not show it. */
   origin?: string;
+  /** Where the app is mounted, such as "/agents". A request may come with it or, from a router that strips it, without. */
+  basePath?: string;
   /** The WebSocket for live conversations, where it is not on the same server. */
   liveUrl?: string;
 }
@@ -23,7 +25,7 @@ export interface Call<Query = unknown, Body = unknown> {
   options: AppOptions;
   caller: Caller;
   context: Context;
-  /** The scheme and host that the request came to. */
+  /** The scheme and host that the request came to, with the base path. */
   origin: string;
   param(name: string): string;
   query: Query;

@@ -14,11 +14,12 @@ import { LIMITS } from "../../../core/values/limits.ts";
 import type { Slot } from "../../../core/values/slots.ts";
 import { loadRun, runNotFound } from "../../runs/records.ts";
 import { readTranscript } from "../../runs/transcript.ts";
-import { showEvent } from "../../runs/views/events.ts";
+import { showEvent, slotsShown } from "../../runs/views/events.ts";
 import { type RunEvent, runEvent } from "../../runs/views/shapes.ts";
 import { type Watch, watchRun } from "../../runs/watch.ts";
 import { eventAt, eventsAfter } from "../../store/events.ts";
 import { LogReader } from "../../store/log.ts";
+import { isOperator } from "../../tenants/auth.ts";
 import { type Call, NO_BODY, type Route, route } from "../api/route.ts";
 import { streamedEvents } from "../api/streaming.ts";
 import { keyOf, POLL_MS, runOf } from "./runs.ts";
@@ -39,10 +40,10 @@ export function cursorFrom(text: string | undefined): Cursor {
   );
 }
 
-async function* shownAfter({ engine, origin }: Call, run: Run, after: Cursor): AsyncGenerator<RunEvent> {
+async function* shownAfter({ engine, origin, caller }: Call, run: Run, after: Cursor): AsyncGenerator<RunEvent> {
   const { program } = await new LogReader(engine, run).plan();
   for await (const event of eventsAfter(engine, run, after))
-    yield await showEvent(engine, run, program, event, { origin });
+    yield await showEvent(engine, run, program, event, { origin, isOperator: isOperator(caller) });
 }
 
 /** Ends once the run has stopped and every event is sent, or at the time limit, when the client asks again with its cursor. */
@@ -119,7 +120,8 @@ export const eventRoutes: Route[] = [
       // A deleted run's last callbacks can still point here.
       const run = await loadRun(engine.table, keyOf(call));
       if (!run) throw runNotFound(param("id"));
-      const slot = own((await eventAt(engine, run, cursorFrom(param("cursor"))))?.slots, param("field"));
+      const event = await eventAt(engine, run, cursorFrom(param("cursor")));
+      const slot = own(slotsShown(event, isOperator(call.caller)), param("field"));
       if (!slot)
         throw new StepwellError(
           "not_found",

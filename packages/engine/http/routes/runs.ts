@@ -22,6 +22,7 @@ import { showRun } from "../../runs/views/view.ts";
 import { watchRun } from "../../runs/watch.ts";
 import { LogReader } from "../../store/log.ts";
 import { submitOnce } from "../../submit/submit.ts";
+import { isOperator } from "../../tenants/auth.ts";
 import { vetCorrection } from "../../tools/correct.ts";
 import { paging, wrapPosition } from "../api/paging.ts";
 import { type Call, idempotencyKeyOf, ONCE, type Route, route } from "../api/route.ts";
@@ -144,7 +145,7 @@ export const runRoutes: Route[] = [
     summary: "Get how each step of a run stands",
     token: "read",
     result: z.object({ steps: z.array(stepView) }),
-    handle: async (call) => ({ steps: await showSteps(call.engine, await runOf(call)) }),
+    handle: async (call) => ({ steps: await showSteps(call.engine, await runOf(call), isOperator(call.caller)) }),
   }),
   route({
     method: "GET",

@@ -1,5 +1,5 @@
-import { Anthropic, APIConnectionError, APIError } from "@anthropic-ai/sdk";
 import type { ContentBlock, Message, RawMessageStreamEvent, Usage } from "@anthropic-ai/sdk/resources/messages";
+import { Anthropic, APIConnectionError, APIError } from "#anthropic";
 import { byteLength } from "../../../core/values/json.ts";
 import { LIMITS } from "../../../core/values/limits.ts";
 import type { Delta } from "../../host/model.ts";

@@ -3,6 +3,7 @@ import { callsOf, type Part, textOf } from "../../../core/schema/messages.ts";
 import { suggest } from "../../../core/schema/parse.ts";
 import { type Failure, failure, messageOf } from "../../../core/values/errors.ts";
 import type { Model, ModelOutcome, ModelReply, ModelRequest } from "../../host/model.ts";
+import { stackOf } from "../../net/stack.ts";
 
 const FINISH_REASONS = ["stop", "tool-calls", "length", "refusal", "content-filter"];
 
@@ -37,6 +38,7 @@ export async function attempt(
     return {
       ok: false,
       error: failure("MODEL_FAILED", `The provider "${model.provider}" failed: ${messageOf(error)}`),
+      stack: stackOf(error),
     };
   } finally {
     signal.removeEventListener("abort", onAbort);

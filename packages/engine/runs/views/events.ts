@@ -9,8 +9,11 @@ import type { PlacedEvent } from "../../store/events.ts";
 import { LogReader } from "../../store/log.ts";
 import type { RunEvent } from "./shapes.ts";
 
-/** How large values are shown. Those above `maxBytes` give way to a URL under `origin`. */
-export type Showing = { origin: string; maxBytes?: number };
+/** How large values are shown. Those above `maxBytes` give way to a URL under `origin`. Only the operator sees a stack. */
+export type Showing = { origin: string; maxBytes?: number; isOperator?: boolean };
+
+export const slotsShown = ({ slots = {} }: Partial<PlacedEvent> = {}, isOperator = false): Record<string, Slot> =>
+  isOperator || !slots.stack ? slots : Object.fromEntries(Object.entries(slots).filter(([name]) => name !== "stack"));
 
 export const runUrl = (origin: string, { runId }: Run): string => `${origin}/v1/runs/${encodeURIComponent(runId)}`;
 
@@ -22,7 +25,7 @@ export async function showEvent(
   run: Run,
   program: Program,
   event: PlacedEvent,
-  { origin, maxBytes }: Showing,
+  { origin, maxBytes, isOperator }: Showing,
 ): Promise<RunEvent> {
   const { type, attempt, sequence, owner } = event;
   const node = owner && nodeAt(program, owner.step);
@@ -30,7 +33,7 @@ export async function showEvent(
     ...(type.startsWith("step.") && { stepIndex: run.function ? undefined : node?.index, stepType: node?.step.type }),
     ...event.data,
   };
-  for (const [name, slot] of Object.entries(event.slots ?? {})) {
+  for (const [name, slot] of Object.entries(slotsShown(event, isOperator))) {
     if (isShown(slot, maxBytes)) data[name] = await new LogReader(engine, run).read((values) => values.get(slot));
     else data[`${name}Url`] = `${runUrl(origin, run)}/events/${formatCursor(event)}/${name}`;
   }

@@ -18,6 +18,10 @@ export const stepView = z.object({
   error: runError.optional(),
   handled: z.boolean().optional().describe("The run went on past the error"),
   childRunId: maybe.describe("Its last sub-run"),
+  threw: z
+    .object({ message: maybe, stack: z.string() })
+    .optional()
+    .describe("Where its code last threw, for the operator"),
 });
 
 export type StepView = z.infer<typeof stepView>;
@@ -32,7 +36,7 @@ const STATUS_AFTER: Partial<Record<EventType, StepView["status"]>> = {
 };
 
 /** How each step stands, in the manifest's order, or for a function in the order in which they began. */
-export async function showSteps(engine: Engine, run: Run): Promise<StepView[]> {
+export async function showSteps(engine: Engine, run: Run, isOperator = false): Promise<StepView[]> {
   const log = new LogReader(engine, run);
   const { program, settings } = await log.plan();
   const viewOf = ({ step, path }: Node): StepView => ({
@@ -45,7 +49,7 @@ export async function showSteps(engine: Engine, run: Run): Promise<StepView[]> {
   const listed = program.nodes.filter((node) => node !== program.summarizer);
   const steps = new Map(listed.map((node) => [node.key, viewOf(node)]));
   for await (const { events } of log.commits(START)) {
-    for (const { type, owner, data = {} } of events) {
+    for (const { type, owner, data = {}, slots } of events) {
       if (type === "run.resumed")
         for (const step of steps.values())
           if (step.error && !step.handled) Object.assign(step, { status: "running", error: undefined });
@@ -57,6 +61,9 @@ export async function showSteps(engine: Engine, run: Run): Promise<StepView[]> {
       if (step && type === "sub-run.started") step.childRunId = data.childRunId;
       if (step && status) Object.assign(step, { status, error: data.error, handled: data.handled || undefined });
       if (step && type === "step.completed") step.completions += 1;
+      const { stack } = slots ?? {};
+      if (step && stack && isOperator)
+        step.threw = { message: data.error?.message, stack: String(await log.read((values) => values.get(stack))) };
     }
   }
   const all = [...steps.values()];

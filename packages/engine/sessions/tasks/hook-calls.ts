@@ -5,6 +5,7 @@ import { agentNamed, turnOf } from "../../../core/sessions/turn.ts";
 import { eventId } from "../../../core/turns/values.ts";
 import type { Failure } from "../../../core/values/errors.ts";
 import { failureOf, StepwellError } from "../../../core/values/errors.ts";
+import { stackOf } from "../../net/stack.ts";
 import type { Assignment } from "../../runs/assignment.ts";
 import { findPlugins } from "../agents/check-agent.ts";
 import type { Given, Hooks, Params } from "../agents/plugin.ts";
@@ -17,6 +18,7 @@ export class HookCalls {
   readonly events: Event[] = [];
   /** The first thing that went wrong. */
   error: Failure | undefined;
+  stack: string | undefined;
   readonly assignment: Assignment<"hooks">;
   #session: Promise<Session> | undefined;
 
@@ -30,7 +32,7 @@ export class HookCalls {
       return await work();
     } catch (error) {
       if (!(error instanceof StepwellError) || error.retryable) throw error;
-      this.error ??= failureOf(error);
+      if (!this.error) [this.error, this.stack] = [failureOf(error), stackOf(error)];
       return undefined;
     }
   }

@@ -38,5 +38,5 @@ export async function callHooks(assignment: Assignment<"hooks">): Promise<Outcom
     if (passed) calls.events.push(passed);
     if (!event) await calls.guard(() => calls.ask("afterRunCallback", {}));
   }
-  return { type: "hooked", taken: taken.length, events: calls.events, start, error: calls.error };
+  return { type: "hooked", taken: taken.length, events: calls.events, start, error: calls.error, stack: calls.stack };
 }

@@ -3,6 +3,7 @@ import type { LlmResponse } from "../../../core/sessions/event-schema.ts";
 import { partsOf } from "../../../core/sessions/events.ts";
 import { failure, failureOf, StepwellError } from "../../../core/values/errors.ts";
 import type { Delta, Model, ModelOutcome, ModelReply, ModelRequest } from "../../host/model.ts";
+import { stackOf } from "../../net/stack.ts";
 import { fromParts, toContent, toMessages, usageMetadataOf } from "../agents/contents.ts";
 import { firstAnswer, implementsHook, type LlmRequest } from "../agents/plugin.ts";
 import { checkDraft, createEvent } from "../store/drafts.ts";
@@ -138,6 +139,6 @@ export async function callWithHooks(
     return { outcome: limit() ?? (await model.call(request)) };
   }
   return callHooked(active, model, request, limit).catch((error: unknown) => ({
-    outcome: { ok: false, error: failureOf(error) },
+    outcome: { ok: false, error: failureOf(error), stack: stackOf(error) },
   }));
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { type Message, say } from "../core/schema/messages.ts";
-import type { ModelRequest } from "../engine/host/model.ts";
-import { type ScriptedModel, scriptedModel } from "./testing.ts";
+import { type Message, say } from "../../core/schema/messages.ts";
+import type { ModelRequest } from "../../engine/host/model.ts";
+import { type ScriptedModel, scriptedModel } from "./scripted-model.ts";
 
 const ask = (model: ScriptedModel, request: Partial<ModelRequest> = {}) =>
   model({ model: "m", options: {}, messages: [say("user", "hi")], signal: new AbortController().signal, ...request });
