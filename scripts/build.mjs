@@ -20,9 +20,12 @@ const ENTRIES = {
   bundle: "packages/cli/aws/bundle-main.ts",
 };
 
-/** Each is a small part of a package of tens of megabytes. The source imports it as "#" and its name. */
+/** Each is a small part of a large package, which users then need not install. The source imports it as "#" and its name. */
 const PARTS = {
   anthropic: 'export { Anthropic, APIConnectionError, APIError } from "@anthropic-ai/sdk";',
+  mcp: `export { Client, ClientCredentialsProvider, discoverAuthorizationServerMetadata, fetchToken, ProtocolError, SdkHttpError,
+    StreamableHTTPClientTransport, UnauthorizedError } from "@modelcontextprotocol/client";`,
+  otel: 'export { SpanKind, SpanStatusCode } from "@opentelemetry/api";',
   otlp: 'export { JsonTraceSerializer } from "@opentelemetry/otlp-transformer";',
 };
 
@@ -51,7 +54,12 @@ const buildApart = () =>
   Promise.all([
     alone("dist/client.js", { entryPoints: ["packages/sdk/client.ts"], platform: "neutral", target: "es2022" }),
     ...Object.entries(PARTS).map(([name, contents]) =>
-      alone(`dist/parts/${name}.js`, { stdin: { contents, resolveDir: "." }, platform: "node", target: "node20.19" }),
+      alone(`dist/parts/${name}.js`, {
+        stdin: { contents, resolveDir: "." },
+        platform: "node",
+        target: "node20.19",
+        external: ["zod"],
+      }),
     ),
   ]);
 

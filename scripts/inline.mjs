@@ -1,5 +1,6 @@
 // Decides which dependencies are built into dist/, and credits them.
 import fs from "node:fs";
+import { relative } from "node:path";
 
 /** What `stepwell run` loads. As hundreds of separate files, these take longer to load than the run takes. */
 const INLINED =
@@ -11,7 +12,7 @@ export const inlineDependencies = {
     build.onResolve({ filter: /^[^./]/ }, ({ path, importer, kind }) => {
       const isInlined =
         kind === "entry-point" ||
-        /[/\\]node_modules[/\\]/.test(importer.slice(process.cwd().length)) ||
+        /(^|[/\\])node_modules[/\\]/.test(relative(process.cwd(), importer)) ||
         INLINED.test(path);
       return isInlined ? undefined : { path, external: true };
     });

@@ -118,11 +118,12 @@ export async function keepReloading(
 ): Promise<() => void> {
   const reloader = new Reloader(io, project, engine, options);
   await reloader.begin();
-  let polling: Promise<void> | undefined;
-  const timer = setInterval(() => {
-    polling ??= reloader.poll().finally(() => {
-      polling = undefined;
-    });
+  let isPolling = false;
+  const timer = setInterval(async () => {
+    if (isPolling) return;
+    isPolling = true;
+    await reloader.poll();
+    isPolling = false;
   }, POLL_MS);
   return () => clearInterval(timer);
 }

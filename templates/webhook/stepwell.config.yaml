@@ -15,4 +15,4 @@ triggers:
     # However often an order is delivered, it starts one run.
     dedupeKey: body.id
 connections:
-  warehouse: { driver: http, url: { env: WAREHOUSE_URL } }
+  warehouse: { driver: http, url: "https://warehouse.example" }

@@ -1,5 +1,7 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { afterEach, expect, it } from "vitest";
-import type { Redeployable } from "../support/backend.ts";
+import { PROJECT, type Redeployable } from "../support/backend.ts";
 import { manifestOf, proposes, say, use } from "../support/manifests.ts";
 import { never, until } from "../support/waiting.ts";
 import { type Stage, suite } from "./suite.ts";
@@ -163,6 +165,36 @@ export const functions = suite("an agent that is a function", (t) => {
     expect(failures).toMatchObject([{ stepId: "charge", data: { handled: true } }]);
   });
 
+  it("lets the other branches of a failed Promise.all end, and closes its waits", async () => {
+    failAt(t, "bad");
+    const { output, approvals } = await t.api.run(ofCase("siblings"));
+    expect([output, approvals, posted(t).sort()]).toEqual(["caught", [], ["bad", "credit", "debit"]]);
+  });
+
+  it("shows the operator where its code threw, and shows that to nobody else", async () => {
+    const callback = { url: `${t.web.url}/told`, events: ["*"] };
+    const { runId } = await t.api.run(ofCase("slip", undefined, { callback }));
+    const line =
+      readFileSync(join(PROJECT, "functions.ts"), "utf8")
+        .split("\n")
+        .findIndex((one) => one.includes("order.total")) + 1;
+    const asAdmin = async (path: string) =>
+      (await t.admin.call("GET", `/v1/runs/${runId}${path}`, undefined, { "stepwell-tenant": t.api.id })).body;
+    const { data, attempt, sequence } = (await asAdmin("/events")).events.find(
+      ({ type }) => type === "function.completed",
+    );
+    expect(data.stack).toMatch(new RegExp(`^at totalOf \\((.*/)?functions.ts:${line}:\\d+\\)\\n`));
+    expect(data.stack).not.toMatch(/packages\/|chunk-|node:/);
+    expect((await asAdmin("/steps")).steps[0].threw.stack).toBe(data.stack);
+
+    await until(() => t.web.at("/told").some(({ body }) => body.type === "run.failed"));
+    const paths = ["", "/events", "/steps", "/result", `/events/${attempt}:${sequence}/stack`];
+    const seen = await Promise.all(
+      paths.map(async (path) => (await t.api.call("GET", `/v1/runs/${runId}${path}`)).body),
+    );
+    expect(JSON.stringify([seen, t.web.at("/told").map(({ body }) => body)])).not.toContain("functions.ts");
+  });
+
   it("survives a branch that fails before it is awaited", async () => {
     failAt(t, "bad");
     expect((await t.api.run(ofCase("lateCatch"))).output).toBe("No funds");
@@ -273,6 +305,8 @@ export const functions = suite("an agent that is a function", (t) => {
   it.each([
     ["bigint", "STEP_RESULT_INVALID", /"count".*BigInt at "total".*plain data/, []],
     ["map", "STEP_RESULT_INVALID", /returned.*Map.*plain data/, []],
+    ["response", "STEP_RESULT_INVALID", /"get".*Response at "pages.0"/, []],
+    ["unheard", "STEP_NOT_AWAITED", /"mail" failed in a part.*No such address/, []],
     ["nested", "STEP_NESTED", /"inner".*inside the step "outer"/, []],
     ["unawaited", "STEP_NOT_AWAITED", /"mail". Await it/, ["first"]],
     ["forEach", "STEP_NOT_AWAITED", /"later". Await it/, ["first"]],
@@ -321,6 +355,12 @@ export const redeployedFunctions = suite<Redeployable>("a function across deploy
     ]);
     await t.redeploy({});
     expect([(await t.api.resume(retyped.runId)).output, posted(t).join()]).toEqual(["done", "a,gone,b,a,new"]);
+  });
+
+  it("takes up the new code at a resume, while it waits", async () => {
+    const { runId } = await t.api.run(ofCase("retyped"));
+    await deployNext();
+    expect((await t.api.resume(runId)).error.code).toBe("STEP_KIND_CHANGED");
   });
 
   it("makes a failed call as the fixed code has it, and waits for a function that is gone", async () => {

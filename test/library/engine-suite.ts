@@ -67,7 +67,7 @@ export function engineSuite(title: string, start: () => Promise<Rig>) {
 
     test.each([
       ["an undeclared variable", { variables: [{ key: "nope", value: 1 }] }, /declares no variable "nope"/],
-      ["provider settings", { configuration: { providers: {} } }, /provider settings/],
+      ["provider settings", { configuration: { providers: { openai: {} } } }, /provider settings/],
       ["a function", { contract: { custom: () => true } }, /contract\.custom: A function/],
     ])("%s is refused before a run exists", async (_, more, message) => {
       const runId = randomUUID();

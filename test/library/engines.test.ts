@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { expect } from "vitest";
+import { agentsById } from "../../packages/engine/host/agents.ts";
 import { loadProject } from "../../packages/local/project/load.ts";
 import { InProcessExecutionEngine } from "../../packages/sdk/index.ts";
 import { PROJECT, startBackend, startSurroundings } from "../support/backend.ts";
@@ -16,7 +17,12 @@ engineSuite("the in-process engine", async () => {
   Object.assign(process.env, env);
   const { config, agents, module } = (await loadProject({ cwd: PROJECT })).host;
   const configuration = { ...config, module: undefined };
-  const engine = new InProcessExecutionEngine({ configuration, agents, tools: module.tools, sources: module.sources });
+  const engine = new InProcessExecutionEngine({
+    configuration,
+    agents: { ...agents, ...agentsById(module.agents) },
+    tools: module.tools,
+    sources: module.sources,
+  });
   return { ...servers, engine, stop: () => engine.close().then(stop) };
 });
 

@@ -36,6 +36,8 @@ defineAgent({
   id: "steps",
   async run({ step }) {
     is<{ at: string }>()(await step.run("a", async () => ({ at: new Date() })));
+    // @ts-expect-error Nothing of a Response is stored.
+    (await step.run("a", () => fetch("https://example.com"))).ok;
     is<string>()(await step.prompt("b", { prompt: "", tools: [lookup] }));
     is<{ stars: number }>()(await step.prompt("c", { prompt: "", outputSchema: Rating }));
     is<{ order: string; total: number; at: string }>()(await step.tool("d", lookup, { order: "A" }));

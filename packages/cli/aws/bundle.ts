@@ -5,6 +5,7 @@ import { build, type Plugin } from "esbuild";
 import type { Bundles, Shipping } from "../../aws/deployment.ts";
 import { messageOf, StepwellError } from "../../core/values/errors.ts";
 import { OWN_SOURCE } from "../../engine/net/stack.ts";
+import { INTERPRETERS } from "../../engine/sandbox/confine.ts";
 import type { Project } from "../../local/project/load.ts";
 import { bedrockModels } from "./bedrock-models.ts";
 import { copyPackage } from "./installed.ts";
@@ -18,8 +19,6 @@ const NO_EMBEDDED_ENGINE =
   "The embedded engine cannot run in a deployed function. In the module, use RemoteExecutionEngine or a sub-run.";
 
 const RUN_USERS_CODE = ["api", "step", "live"];
-
-const INTERPRETERS = { javascript: "quickjs-emscripten", python: "pyodide" };
 
 // CommonJS dependencies expect these. Under other names, they cannot clash with a module's own.
 const COMMON_JS = {
@@ -46,7 +45,7 @@ export async function bundleFunctions(project: Project, out: string, shipping: S
   const folder = await one("code");
   // The confined process loads these from disk.
   await cp(path.join(SOURCES, "engine/sandbox/confined"), path.join(folder, "confined"), { recursive: true });
-  for (const language of languages) await copyPackage(INTERPRETERS[language], PACKAGE, folder);
+  for (const name of languages.flatMap((language) => INTERPRETERS[language])) await copyPackage(name, PACKAGE, folder);
   return { ...bundles, code: { folder, memoryMb } };
 }
 

@@ -99,8 +99,7 @@ export type TurnStart = { message?: Content; sets?: JsonObject; answer?: string 
 /** `stack` says where the user's code threw. */
 export type Outcome = {
   stack?: string;
-} & /** The task did not do its job. It costs nothing, and is tried again if the error and the policy allow. */
-(
+} /** The task did not do its job. It costs nothing, and is tried again if the error and the policy allow. */ & (
   | { type: "failed"; error: Failure; retryAfterMs?: number; trouble?: Trouble["kind"] | "refused" }
   /** This process lacks what the task needs, has done nothing, and leaves it to another. */
   | { type: "left"; error: Failure }

@@ -1,8 +1,8 @@
 import { isIrreversible } from "../../core/record/doubts.ts";
 import type { Claimant, Input, Outcome } from "../../core/record/inputs.ts";
 import type { Chore, Run, Task, Work } from "../../core/record/run.ts";
-import { openTasks } from "../../core/record/tasks.ts";
-import { failure, failureOf } from "../../core/values/errors.ts";
+import { isWork, openTasks } from "../../core/record/tasks.ts";
+import { failure, failureOf, isDelay } from "../../core/values/errors.ts";
 import { wellFormed } from "../../core/values/whole.ts";
 import { noteCall } from "../admission/pace.ts";
 import { deliverCallbacks } from "../callbacks/deliver.ts";
@@ -84,6 +84,13 @@ function timedOut({ plan, task, timer }: Assignment): Outcome {
   return { type: "failed", error, trouble: job.kind === "model" ? "outage" : undefined };
 }
 
+/** Users' code runs only in work and in a turn's hooks, and the store's trouble is none of its doing. */
+function failedOn(task: Task, thrown: unknown): Outcome {
+  const error = failureOf(thrown);
+  const mayBeUsers = (isWork(task) || task.job.kind === "hooks") && !isDelay(error);
+  return { type: "failed", error, stack: mayBeUsers ? stackOf(thrown) : undefined };
+}
+
 /** Resolves when the worker must give up: with an outcome when its time is up, with none when the task is no longer its own. */
 async function supervise(assignment: Assignment, watch: Watch): Promise<Outcome | undefined> {
   const { engine, run: claimed, task, timer } = assignment;
@@ -112,7 +119,7 @@ async function outcomeOf(assignment: Assignment, control: AbortController): Prom
     task.job.kind as Kind,
     run,
   )(assignment as Assignment<Kind>)
-    .catch((error: unknown): Outcome => ({ type: "failed", error: failureOf(error), stack: stackOf(error) }))
+    .catch((error: unknown): Outcome => failedOn(task, error))
     .then((outcome) => {
       finished = true;
       if (signal.aborted) return undefined;

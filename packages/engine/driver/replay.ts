@@ -1,11 +1,11 @@
-import type { Calls, Claimant } from "../../core/record/inputs.ts";
+import type { Calls, Claimant, Outcome } from "../../core/record/inputs.ts";
 import type { Run, Task } from "../../core/record/run.ts";
 import { isBehind, isLeft, isWork, openTasks, readyWork } from "../../core/record/tasks.ts";
 import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
 import { claimedWith, lingersUntil, REPLAY_MS } from "../../core/reducer/replay.ts";
 import { pathOfKey } from "../../core/schema/function-steps.ts";
 import type { Plan } from "../../core/schema/program.ts";
-import { failureOf, isDelay, StepwellError } from "../../core/values/errors.ts";
+import { type Failure, failureOf, isDelay, StepwellError } from "../../core/values/errors.ts";
 import type { JsonObject } from "../../core/values/json.ts";
 import { Execution } from "../functions/execution.ts";
 import { type Planned, Planner } from "../functions/plan-calls.ts";
@@ -110,6 +110,9 @@ class Replay {
       // A function that has failed does so once its calls have settled, so that one resume deals with them all.
       const isHeldUp = !!execution.ending && !("returned" in execution.ending) && this.#working.size > 0;
       const planned = isHeldUp ? idle(run) : await insist(() => planner.plan(run));
+      const mistake = planned.end && "stop" in planned.end && planned.end.stop.error;
+      if (mistake && mistake.code === "STEP_INVALID" && this.#leaving(mistake))
+        throw new StepwellError("invalid", mistake.code, mistake.message);
       const has = planned.has ?? (planned.end ? undefined : this.#whyDone(run, planned));
       if (has || this.#mustSend(run, planned, isHeldUp)) await this.#send({ ...planned, has }, execution, isHeldUp);
       else await this.#rest(isHeldUp);
@@ -218,11 +221,15 @@ class Replay {
     if (!this.#isWoken && this.#lease) this.#see(await loadRun(table, this.#run).catch(() => this.#run));
   }
 
+  #leaving(error: Failure): Outcome | undefined {
+    const task = leasedBy(this.#run, this.#by.token);
+    return task && leftIfLacking(this.#engine, task, error);
+  }
+
   /** The store's trouble only delays the function, and another process may have the code that this one lacks. */
   async #postpone(thrown: unknown): Promise<void> {
     const [{ token }, error] = [this.#by, failureOf(thrown)];
-    const task = leasedBy(this.#run, token);
-    const left = task && leftIfLacking(this.#engine, task, error);
+    const left = this.#leaving(error);
     if (!(left || isDelay(error)) || claimedWith(this.#run, token).length) throw thrown;
     const outcome = left ?? ({ type: "failed", error } as const);
     this.#see((await apply(this.#engine, this.#run, { type: "settle", token, outcome }))?.run);

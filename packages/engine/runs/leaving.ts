@@ -6,9 +6,9 @@ import type { Ports } from "../host/ports.ts";
 
 /* Processes that share a store need not have the same code, config or secrets. One that lacks something leaves the task. */
 
-/** Each says that the host lacks something, and is raised before any call goes out. */
+/** Each says, or for a function's step may say, that the host lacks something, and is raised before any call goes out. */
 const LACKS =
-  /^(SECRET_MISSING|PACKAGE_MISSING|TOOL_NOT_DEPLOYED|CODE_DISABLED|EGRESS_REFUSED|(AGENT|FUNCTION|PLUGIN|PROVIDER|MODEL|CONNECTION|COLLECTOR)_NOT_FOUND)$/;
+  /^(SECRET_MISSING|PACKAGE_MISSING|STEP_INVALID|TOOL_NOT_DEPLOYED|CODE_DISABLED|EGRESS_REFUSED|(AGENT|FUNCTION|PLUGIN|PROVIDER|MODEL|CONNECTION|COLLECTOR)_NOT_FOUND)$/;
 
 /** The peers matter only to a run that has a task which was left. */
 export const standingOf = ({ drivers }: Pick<Ports, "drivers">, { tasks }: Run): Standing => ({

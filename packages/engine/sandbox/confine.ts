@@ -6,15 +6,22 @@ import { fileURLToPath } from "node:url";
 import { bundleIncomplete } from "../../core/values/errors.ts";
 import type { CodeRequest } from "../host/ports.ts";
 
-const PACKAGES = { javascript: "quickjs-emscripten", python: "pyodide" };
+/** Each interpreter, and for QuickJS the one of its builds that is used. */
+export const INTERPRETERS = {
+  javascript: ["quickjs-emscripten-core", "@jitl/quickjs-wasmfile-release-sync"],
+  python: ["pyodide"],
+};
 /** What each interpreter's WebAssembly memory holds before any code runs. */
 const INTERPRETER_MB = { javascript: 16, python: 32 };
 const PAGES_PER_MB = 16;
 
-function filesFor(language: CodeRequest["language"]): { folder: string; interpreter: string } {
+function filesFor(language: CodeRequest["language"]): { folder: string; interpreter: string; variant?: string } {
   try {
     const folder = realpathSync(join(dirname(fileURLToPath(import.meta.url)), "confined"));
-    return { folder, interpreter: createRequire(import.meta.url).resolve(PACKAGES[language]) };
+    const [interpreter = "", variant] = INTERPRETERS[language].map((name) =>
+      createRequire(import.meta.url).resolve(name),
+    );
+    return { folder, interpreter, variant };
   } catch (error) {
     throw bundleIncomplete("The sandbox", error);
   }
@@ -22,11 +29,11 @@ function filesFor(language: CodeRequest["language"]): { folder: string; interpre
 
 /**
  * Starts the process that runs one request. It has none of the host's settings, writes no files, starts no processes or
- * threads, and reads only installed packages and its own folder. A bundle needs `confined/` beside it, and both packages.
+ * threads, and reads only installed packages and its own folder. A bundle needs `confined/` beside it, and the packages.
  */
 export function confine(request: CodeRequest): ChildProcessWithoutNullStreams {
   const { language, memoryMb } = request;
-  const { folder, interpreter } = filesFor(language);
+  const { folder, interpreter, variant } = filesFor(language);
   const flags = [
     process.allowedNodeEnvironmentFlags.has("--permission") ? "--permission" : "--experimental-permission",
     `--allow-fs-read=${folder}`,
@@ -41,7 +48,7 @@ export function confine(request: CodeRequest): ChildProcessWithoutNullStreams {
   const env = { LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH };
   const child = spawn(process.execPath, [...flags, join(folder, "main.mjs")], { cwd: folder, env });
   // A child that dies before it has read the request is reported by its exit.
-  child.stdin.on("error", () => {}).end(JSON.stringify({ ...request, interpreter }));
+  child.stdin.on("error", () => {}).end(JSON.stringify({ ...request, interpreter, variant }));
   return child;
 }
 

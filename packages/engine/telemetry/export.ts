@@ -1,4 +1,4 @@
-import { type Attributes, type SpanContext, SpanKind, SpanStatusCode } from "@opentelemetry/api";
+import { type Attributes, type SpanContext, SpanKind, SpanStatusCode } from "#otel";
 import { JsonTraceSerializer } from "#otlp";
 import { failure, messageOf } from "../../core/values/errors.ts";
 import { asText, copyOf, type JsonObject } from "../../core/values/json.ts";

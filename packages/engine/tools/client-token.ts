@@ -1,9 +1,4 @@
-import {
-  ClientCredentialsProvider,
-  discoverAuthorizationServerMetadata,
-  fetchToken,
-  type OAuthTokens,
-} from "@modelcontextprotocol/client";
+import { ClientCredentialsProvider, discoverAuthorizationServerMetadata, fetchToken, type OAuthTokens } from "#mcp";
 
 type Client = { clientId: string; clientSecret: string; scopes?: string[]; issuer?: string; tokenUrl?: string };
 

@@ -8,7 +8,7 @@ import {
   SdkHttpError,
   StreamableHTTPClientTransport,
   UnauthorizedError,
-} from "@modelcontextprotocol/client";
+} from "#mcp";
 import { messageOf, StepwellError } from "../../core/values/errors.ts";
 import type { Json, JsonObject } from "../../core/values/json.ts";
 import { DEFAULTS } from "../../core/values/limits.ts";

@@ -179,9 +179,7 @@ export class Api {
   #lost(error: unknown, signal?: AbortSignal): unknown {
     if (signal?.aborted) return signal.reason;
     if (error instanceof StepwellError || isAssertion(error)) return error;
-    // No connection is involved, so the error is the program's own.
-    if (this.#url === EMBEDDED.url)
-      return new StepwellError("internal", "INTERNAL_ERROR", `The engine in this process failed: ${messageOf(error)}`);
+
     const cause = messageOf((error as Error).cause ?? error) || messageOf(error);
     return new StepwellError(
       "unavailable",

@@ -36,6 +36,13 @@ async function open(options: InProcessOptions, assertions: Assertions): Promise<
   return openEmbedded({ ...options, store, host });
 }
 
+/** The client would take any other error for a lost connection. */
+function notStarted(error: unknown): never {
+  throw error instanceof StepwellError
+    ? error
+    : new StepwellError("invalid", "START_FAILED", `The engine could not start: ${messageOf(error)}`);
+}
+
 function checkMounting({ adminKey, basePath }: Mounting): void {
   const refuse = (name: string, message: string): Error => invalid("CONFIG_INVALID", [{ path: [name], message }]);
   if (adminKey !== undefined && !/^\s*[!-~]+\s*$/.test(adminKey))
@@ -76,7 +83,7 @@ export class InProcessExecutionEngine extends ApiEngine {
     const embedded = async (): Promise<Embedded> => {
       if (!life.options) throw cannotDecide(name);
       if (life.isClosed) throw closed();
-      life.opened ??= open(life.options, assertions);
+      life.opened ??= open(life.options, assertions).catch(notStarted);
       return life.opened;
     };
     const fetch = async (request: Request): Promise<Response> => {

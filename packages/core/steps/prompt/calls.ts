@@ -65,7 +65,7 @@ function refusal({ expired, response }: Decision): Failure {
   if (expired)
     return failure("APPROVAL_EXPIRED", "The call was not run: it needs approval, and nobody decided in time.");
   const why = response === undefined ? "" : ` The reason given: ${asText(response).slice(0, 2000)}`;
-  return failure("APPROVAL_REJECTED", `The call was not run: its approval was denied.${why}`);
+  return failure("APPROVAL_REJECTED", `The call was not run: its approval was refused, so it is denied.${why}`);
 }
 
 function askPerson({ change, owner }: At, call: Call, need: ApprovalNeed & Question): CallState {

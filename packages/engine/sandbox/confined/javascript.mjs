@@ -33,8 +33,9 @@ const PRELUDE = `(print, input) => {
 }`;
 
 /** QuickJS is compiled to WebAssembly and has no I/O of its own: `print` is all that the code can call outside it. */
-export async function prepare({ interpreter, code, variables, environment, memoryMb }, print) {
-  const quickjs = await createRequire(import.meta.url)(interpreter).getQuickJS();
+export async function prepare({ interpreter, variant, code, variables, environment, memoryMb }, print) {
+  const load = createRequire(import.meta.url);
+  const quickjs = await load(interpreter).newQuickJSWASMModuleFromVariant(load(variant).default);
   const runtime = quickjs.newRuntime({ memoryLimitBytes: memoryMb * 2 ** 20, maxStackSizeBytes: STACK_BYTES });
   const context = runtime.newContext();
   // No handle is disposed of, since the process ends with the step.
