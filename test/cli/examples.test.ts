@@ -10,12 +10,13 @@ import { startWeb } from "../support/web.ts";
 
 const read = (file) => readFileSync(join(ROOT, file), "utf8");
 
-/** A folder in which this package and zod are installed. */
+/** A folder in which this package, zod and Hono are installed. */
 function installed() {
   const cwd = folderWith({ "package.json": { type: "module" } });
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(ROOT, join(cwd, "node_modules/stepwell"), "junction");
-  symlinkSync(join(ROOT, "node_modules/zod"), join(cwd, "node_modules/zod"), "junction");
+  for (const name of ["zod", "hono"])
+    symlinkSync(join(ROOT, "node_modules", name), join(cwd, "node_modules", name), "junction");
   return cwd;
 }
 
@@ -86,6 +87,12 @@ test("the library's examples run, and end by themselves", async () => {
   ).toBe(
     "fact is done\nheadline is done\ncompleted Write a headline for this: Tell me one surprising fact about tides.\ncompleted Refunded $49. 3\nHello\n",
   );
+});
+
+test("the mounted engine answers beside the app's own routes", async () => {
+  const script = `const { app } = await import("./library/mount.mjs");
+    for (const path of ["/", "/agents/healthz"]) console.log(await (await app.request(path)).text());`;
+  expect(await node(examples(), "--input-type=module", "-e", script)).toBe('The shop\n{"status":"ok"}\n');
 });
 
 test("the support desk refunds after approval, takes no for an answer, and is denied a large refund", async () => {

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from "vitest";
+import { dial } from "../../packages/sdk/engines/live-socket.ts";
 import { getFunctionCalls, getFunctionResponses, LlmAgent, SequentialAgent } from "../../packages/sdk/index.ts";
 import { SECRETS, startSurroundings } from "../support/backend.ts";
 import { never, until } from "../support/waiting.ts";
@@ -41,8 +42,9 @@ export const deskRule: Rule = (asked) => {
 /** Gives a way to cut the client's latest connection, as a network would. */
 export function cuttable({ api }: any) {
   const links: { close(): void }[] = [];
-  api.link = async () => links[links.push(await Object.getPrototypeOf(api).link.call(api)) - 1];
-  onTestFinished(() => void delete api.link);
+  const { link } = api;
+  api.link = async () => links[links.push(await (link?.() ?? dial(...(await api.socket())))) - 1];
+  onTestFinished(() => void Object.assign(api, { link }));
   return () => links.at(-1)!.close();
 }
 
