@@ -42,7 +42,9 @@ export function createAlarms(
   // A Standard execution may last a year.
   alarm("ExpressTimedOut", {
     alarmDescription:
-      "An Express driver ran out of its five minutes. Its run goes on later. Look for throttled or slow functions.",
+      "For a quarter of an hour, Express drivers have run out of their five minutes. Their runs go on. Unless calls take minutes, look for throttled functions.",
+    // One call that takes minutes is enough to outlive its driver.
+    evaluationPeriods: 3,
     namespace: "AWS/States",
     metricName: "ExecutionsTimedOut",
     dimensions: { StateMachineArn: machines.express.arn },

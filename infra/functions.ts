@@ -57,7 +57,7 @@ export function createFunctions(
   sockets: Sockets,
   options: StepwellOptions,
 ): Functions {
-  const { vpc, memoryMb = 1024, apiMemoryMb = 1024, permissions: granted = [] } = options;
+  const { vpc, memoryMb = 512, apiMemoryMb = 512, permissions: granted = [] } = options;
   const environment: Variables = {
     STEPWELL_TABLE: storage.table.name,
     STEPWELL_BUCKET: storage.bucket.name,

@@ -27,9 +27,9 @@ export interface StepwellOptions {
   alarmEmail?: string;
   /** What your tools may do in AWS, added to the roles of the step and live functions. */
   permissions?: Permission[];
-  /** Of the step and live functions. 1,024 by default. */
+  /** Of the step and live functions. 512 by default. */
   memoryMb?: number;
-  /** Of the API function. 1,024 by default. */
+  /** Of the API function. 512 by default. */
   apiMemoryMb?: number;
   /** Reserves this many instances for the step function and allows no more, so that steps cannot starve the API. */
   stepConcurrency?: number;

@@ -38,6 +38,8 @@ export function awsPorts(env: Environment, masterKey: string): Ports {
     blobs,
     drivers: stepFunctionsDrivers({ express: env.STEPWELL_EXPRESS_MACHINE, standard: env.STEPWELL_STANDARD_MACHINE }),
     sandbox: async (request, signal) => (await sandbox())(request, signal),
+    // Each commit is billed.
+    deltaIntervalMs: 1000,
     clock: systemClock,
     log,
     masterKey,

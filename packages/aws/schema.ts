@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { deflateRawSync, inflateRawSync } from "node:zlib";
 import type { AttributeValue } from "@aws-sdk/client-dynamodb";
 import type { Item, Key } from "../engine/host/ports.ts";
 
@@ -24,9 +25,19 @@ const shardOf = ({ pk, sk }: Key): number =>
 
 export const keyRow = ({ pk, sk }: Key): Row => ({ pk: { S: pk }, sk: { S: sk } });
 
+/** A write is billed by the kilobyte. With its keys, a text that is shorter than this is within the first. */
+const COMPRESSED_FROM = 700;
+
+/** An item's JSON is text, or else that text deflated. */
+const toData = (data: string): AttributeValue =>
+  data.length < COMPRESSED_FROM ? { S: data } : { B: deflateRawSync(data) };
+
+const fromData = (stored: AttributeValue | undefined): string =>
+  stored?.B ? inflateRawSync(stored.B).toString() : (stored?.S as string);
+
 export const toRow = (item: Item): Row => ({
   ...keyRow(item),
-  d: { S: item.data },
+  d: toData(item.data),
   v: { N: String(item.version) },
   ...(item.dueAt !== undefined && { dp: { N: String(shardOf(item)) }, ds: { N: String(item.dueAt) } }),
   ...(item.listed && { lp: { S: item.listed.pk }, ls: { S: item.listed.sk } }),
@@ -42,7 +53,7 @@ export const toKey = (row: Row, index: Index = PRIMARY): Key => ({
 
 export const toItem = (row: Row): Item => ({
   ...toKey(row),
-  data: text(row, "d"),
+  data: fromData(row.d),
   version: number(row, "v"),
   ...(row.ds && { dueAt: number(row, DUE.range) }),
   ...(row.lp && { listed: toKey(row, LIST) }),

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { DUE_SHARDS, toRow } from "./schema.ts";
+import { DUE_SHARDS, toItem, toRow } from "./schema.ts";
 import { dynamoTable } from "./table.ts";
 
 const item = (sk: string) => ({ pk: "p", sk, data: "{}", version: 2 });
@@ -105,6 +105,12 @@ describe("the DynamoDB table", () => {
         },
       }
     `);
+  });
+
+  it("stores a long text deflated, and reads one that is stored as it is", () => {
+    const long = { ...item("a"), data: JSON.stringify("é😀".repeat(5000)) };
+    expect(toRow(long).d?.B?.length).toBeLessThan(200);
+    expect([toItem(toRow(long)), toItem({ ...toRow(long), d: { S: long.data } })]).toEqual([long, long]);
   });
 
   it("spreads due items over every shard, each staying in its own", () => {

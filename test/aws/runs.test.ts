@@ -1,12 +1,13 @@
 // What only AWS can show. The sweeper runs only when a test calls it, so that it hides no lost wake-up.
 import { setTimeout } from "node:timers/promises";
+import { inflateRawSync } from "node:zlib";
 import { Webhook } from "standardwebhooks";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from "vitest";
 import { stepFunctionsDrivers } from "../../packages/aws/drivers.ts";
 import { dynamoTable } from "../../packages/aws/table.ts";
 import { MAX_HOPS } from "../../packages/engine/driver/step.ts";
 import { SECRETS } from "../support/backend.ts";
-import { gate, manifestOf, say, sayEach } from "../support/manifests.ts";
+import { forEach, gate, manifestOf, say, sayEach } from "../support/manifests.ts";
 import { echoRule } from "../support/model.ts";
 import { type AwsBackend, startAwsBackend } from "./backend.ts";
 import { awsError, type Reply } from "./stand-ins/gateway.ts";
@@ -127,12 +128,27 @@ describe("a run on AWS", () => {
   });
 
   it("hands over when what is left of an Express driver's life is too short for the next task", async () => {
-    // With its lease's margin, each call needs all but 10 s of that life.
-    const manifest = manifestOf(sayEach(3), { limits: { providerTimeoutMs: 255_000 } });
-    t.model.rule = (call) => ({ ...echoRule(call), hold: call.prompt === "s2" ? setTimeout(10_000) : undefined });
-    expect(await t.admin.run({ manifest })).toMatchObject({ status: "completed" });
+    const runId = await submitWithoutDriver(2);
+    const env = functionOf(t.cloud.graph, "Step").inputs.environment.variables;
+    const machines = { express: env.STEPWELL_EXPRESS_MACHINE, standard: env.STEPWELL_STANDARD_MACHINE };
+    const old = {
+      tenant: "default",
+      runId,
+      driver: "old",
+      lane: "express",
+      hops: 3,
+      since: Date.now() - 200_000,
+    } as const;
+    await stepFunctionsDrivers(machines, clientConfig(t.cloud.moto.url)).start(old);
+    expect(await t.admin.settled(runId)).toMatchObject({ status: "completed" });
     expect((await counted()).executions.map(({ lane }) => lane)).toEqual(["express", "express"]);
-    expect(asked()).toEqual(["s1", "s2", "s3"]);
+  });
+
+  it("makes the model calls that are ready in one invocation", async () => {
+    const each = forEach("", [say("a")], { maxIterations: 8, concurrency: 8 });
+    expect(await t.admin.run({ manifest: manifestOf([each]) })).toMatchObject({ usage: { steps: 8 } });
+    const { requests, executions } = await counted();
+    expect([requests["lambda:Invoke"], executions.length]).toEqual([1, 1]);
   });
 
   it("gives a code step variables too large for an invocation, through a URL that is gone afterwards", async () => {
@@ -150,7 +166,10 @@ describe("a run on AWS", () => {
     expect(await t.admin.run({ manifest: manifestOf(sayEach(1)) })).toMatchObject({ status: "failed" });
     expect(t.model.calls[0].headers.authorization).toContain(SECRETS.MODEL_KEY);
     const logs = Object.values(t.cloud.functions).map(({ log }) => log);
-    const written = JSON.stringify([t.cloud.gateway.calls.map(({ input }) => input), logs, t.cloud.graph]);
+    const inflated = (key: string, value: any) =>
+      key === "B" ? inflateRawSync(Buffer.from(value, "base64")).toString() : value;
+    const written = JSON.stringify([t.cloud.gateway.calls.map(({ input }) => input), logs, t.cloud.graph], inflated);
+    expect(written).toContain("Incorrect API key");
     for (const secret of [t.adminKey, ...Object.values(SECRETS)]) expect(written.includes(secret), secret).toBe(false);
   });
 
@@ -171,10 +190,10 @@ describe("a run on AWS", () => {
     expect(asked()).toEqual(["s1", "s2", "s3", "s4"]);
   });
 
-  it("moves to a Standard driver for a task that Express has no time for", async () => {
+  it("stays on Express for a task whose time-out is longer than a driver's life", async () => {
     const slow = { id: "slow", type: "code", language: "javascript", code: "1", timeoutMs: 600_000 };
     expect(await t.admin.run({ manifest: manifestOf([...sayEach(1), slow]) })).toMatchObject({ status: "completed" });
-    expect((await counted()).executions.map(({ lane }) => lane).slice(0, 2)).toEqual(["express", "standard"]);
+    expect((await counted()).executions.map(({ lane }) => lane)).toEqual(["express"]);
   });
 
   it("waits out Retry-After in the state machine, not in a function", async () => {

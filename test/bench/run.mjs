@@ -1,8 +1,13 @@
-// npm run bench [-- SECTION ...]
+// npm run bench [-- SECTION ...], or for the bill alone as one object: npm run --silent bench -- aws --json
 import { execSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import { here, launch } from "./processes.mjs";
+
+if (process.argv.slice(2).sort().join(" ") === "--json aws") {
+  console.log(JSON.stringify((await import("./aws.mjs")).awsFigures()));
+  process.exit(0);
+}
 
 if (!fs.existsSync(here("node_modules"))) execSync("npm ci --ignore-scripts", { cwd: here("."), stdio: "inherit" });
 

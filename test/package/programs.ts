@@ -109,7 +109,7 @@ export const EXISTING = {
   "tsconfig.json": '{\n  // As frameworks write it.\n  "compilerOptions": { "paths": { "@/*": ["./src/*"] }, },\n}',
   "src/lib/db.ts":
     "export const orders: Record<string, any> = {};\n\nexport function totalOf(id: string) {\n  return orders[id].total;\n}\n",
-  "src/lib/mailer.ts": "export const send = async (to: string) => ["really mailed", to].join(' ');\n",
+  "src/lib/mailer.ts": "export const send = async (to: string) => 'really mailed ' + to;\n",
   "src/lib/greeting.mjs": 'export const greeting = "one";\n',
   "app.ts": `
     import { totalOf } from "@/lib/db";

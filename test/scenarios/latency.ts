@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { Stage } from "../simulation/stage.ts";
-import { manifestOf, say, sayEach } from "../support/manifests.ts";
+import { logging, Stage } from "../simulation/stage.ts";
+import { forEach, manifestOf, say, sayEach } from "../support/manifests.ts";
 
 /** The calls to the store that a run makes, less those of a run with no steps. */
 async function roundTrips(steps: object[]): Promise<number> {
@@ -56,4 +56,34 @@ test.each([
   stage.platform.start = (...given) => void (++started < 20 && stage.timeline.after(lateMs, () => start(...given)));
   const run = await stage.run({ manifest: manifestOf(sayEach(2), { limits: { providerTimeoutMs } }) });
   expect([run.status, started <= 4]).toEqual(["completed", true]);
+});
+
+test("calls that outlive their Express drivers go on at once, with no sweeper", async () => {
+  const stage = new Stage({ latencyMs: 0, sweeps: false, model: () => ({ text: "late", ms: 400_000 }) });
+  const { runId } = await stage.run({ manifest: manifestOf(sayEach(3), { limits: { providerTimeoutMs: 600_000 } }) });
+  expect(stage.record(runId)).toMatchObject({ status: "completed", activeMs: 3 * 400_000 });
+  expect(stage.platform.invocations.map(({ hop }) => hop.lane)).toEqual(["express", "express", "express"]);
+});
+
+const fanOut = (count: number, concurrency: number) => ({
+  manifest: manifestOf([forEach("", [say("a")], { maxIterations: count, concurrency })]),
+});
+
+test("a loop's model calls share one invocation, and each begins as soon as there is room", async () => {
+  const stage = new Stage({ latencyMs: 0, sweeps: false, model: () => ({ text: "ok", ms: 5000 }) });
+  const { runId } = await stage.run(fanOut(64, 8));
+  expect([stage.record(runId).activeMs, stage.platform.invocations.length]).toEqual([8 * 5000, 1]);
+});
+
+test("a fan-out that outlasts its invocation is handed on, and no call is made twice", async () => {
+  const stage = new Stage({ sweeps: false, model: () => ({ text: "ok", ms: 100_000 }) });
+  expect((await stage.run(fanOut(40, 4))).usage.steps).toBe(40);
+  expect(stage.asked).toHaveLength(40);
+});
+
+test("calls whose shared invocation was lost are each made again alone", async () => {
+  const stage = new Stage({ latencyMs: 0, model: () => ({ text: "ok", ms: 5000 }) });
+  stage.inject("crashBefore", logging("model.completed"), 1);
+  expect((await stage.run(fanOut(4, 4))).usage.steps).toBe(4);
+  expect(stage.platform.invocations).toHaveLength(1 + 4);
 });

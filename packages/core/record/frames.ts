@@ -83,7 +83,9 @@ export type FunctionState = {
 export type Iteration = { position: number; block: Block; done?: boolean; skipped?: boolean; error?: Slot<Failure> };
 
 export type LoopState = {
+  /** Its items, or with `isPaged`, the pages that hold them. */
   source?: Ref;
+  isPaged?: boolean;
   /** What is wrong with the source, if it cannot be read as a list. */
   problem?: string;
   size: number;

@@ -109,6 +109,17 @@ export const openTasks = (run: Run): Task[] => [
   ...run.tasks.filter((task) => !isWork(task) && !task.lease && !startsEarly(run, task)),
 ];
 
+/**
+ * A model call is nearly all waiting, so those of one run that are ready share an invocation. One whose worker was lost
+ * goes alone, since it may have been the cause.
+ */
+export const isShareable = ({ job, lost, notBefore = 0 }: Task, now: number): boolean =>
+  job.kind === "model" && !lost && notBefore <= now;
+
+/** The tasks that were claimed beside the one that has this token. */
+export const claimedWith = (run: Run, token: string): Task[] =>
+  run.tasks.filter((task) => task.lease?.token.startsWith(`${token}.`));
+
 /** Some other process may have what the task needs. */
 export const hasUntriedPeer = ({ left }: Task, peers: string[] = []): boolean =>
   peers.some((peer) => !left?.by.includes(peer));

@@ -2,7 +2,7 @@ import type { Change } from "../record/change.ts";
 import { isIrreversible, markInDoubt } from "../record/doubts.ts";
 import type { Claimant } from "../record/inputs.ts";
 import type { Task } from "../record/run.ts";
-import { isLeft, isWork, openTasks, type WorkTask } from "../record/tasks.ts";
+import { isLeft, isShareable, isWork, openTasks, type WorkTask } from "../record/tasks.ts";
 import { failure } from "../values/errors.ts";
 import { isReadyForHolder } from "./live.ts";
 import { giveUp } from "./retries.ts";
@@ -16,13 +16,18 @@ export const MAX_LOST = 5;
 
 export const leaseEnd = ({ timeoutMs }: Task, now: number): number => now + timeoutMs + LEASE_MARGIN_MS;
 
+/** Claims the first task that is ready and, if that is a model call, the others that are. */
 export function claim(change: Change, by: Claimant, accepts: (task: Task) => boolean = () => true): void {
   const { run, now } = change;
-  if (run.tasks.some((task) => task.lease?.token === by.token)) return;
+  if (run.tasks.some(({ lease }) => lease?.token.startsWith(by.token))) return;
   const isReady = (open: Task): boolean => (by.holder ? isReadyForHolder(open, now) : (open.notBefore ?? 0) <= now);
-  const task = openTasks(run).find((open) => isReady(open) && !isLeft(open, by));
-  if (!task || !accepts(task) || task.timeoutMs + LEASE_MARGIN_MS > by.roomMs) return;
+  const fits = ({ timeoutMs }: Task): boolean => timeoutMs + LEASE_MARGIN_MS <= by.roomMs;
+  const [task, ...others] = openTasks(run).filter((open) => isReady(open) && !isLeft(open, by));
+  if (!task || !accepts(task) || !fits(task)) return;
+  const sharing =
+    isShareable(task, now) && !by.holder ? others.filter((one) => isShareable(one, now) && fits(one)) : [];
   lease(change, task, by);
+  for (const other of sharing) lease(change, other, { ...by, token: `${by.token}.${other.id}` });
 }
 
 export function lease(change: Change, task: Task, by: Claimant): void {

@@ -3,6 +3,7 @@ import type { Change } from "../record/change.ts";
 import type { Calls } from "../record/inputs.ts";
 import type { Run, Task } from "../record/run.ts";
 import {
+  claimedWith,
   isBehind,
   isHeldBack,
   isLeft,
@@ -30,9 +31,6 @@ export const REPLAY_MS = 30_000;
 export const LINGER_MS = 1000;
 
 const heldBy = (run: Run, { by }: Calls): Task | undefined => run.tasks.find((task) => task.lease?.token === by.token);
-
-export const claimedWith = (run: Run, token: string): Task[] =>
-  run.tasks.filter((task) => task.lease?.token.startsWith(`${token}.`));
 
 /** When the invocation next has something to do, if that is soon enough to wait for. */
 export function lingersUntil(run: Run, now: number): number | undefined {

@@ -1,5 +1,7 @@
-import { isObject, type Json, parseValue } from "../values/json.ts";
+import type { LoopState } from "../record/frames.ts";
+import { byteLength, isObject, type Json, parseValue } from "../values/json.ts";
 import { LIMITS } from "../values/limits.ts";
+import type { Ref, Slot, Values } from "../values/slots.ts";
 
 /** `text` says that the loop's output is its results joined as text, rather than a list. */
 export type Source = { items: Json[]; text: boolean };
@@ -43,4 +45,35 @@ export function readSource(value: Json | undefined, delimiter = "\n"): Source | 
   if (isObject(parsed)) return `holds no list: ${JSON.stringify(parsed).slice(0, 200)}`;
   if (typeof value === "string") return { items: split(value, delimiter), text: true };
   return value === undefined || value === null ? "has no value" : `is ${value}, which is no list`;
+}
+
+/** An iteration loads the page that has its item, and not the whole source. */
+const PAGE_BYTES = 256 * 1024;
+
+type Page = [first: number, ref: Ref];
+
+export function storeItems(values: Values, items: Json[]): Pick<LoopState, "source" | "isPaged"> {
+  const pages: Page[] = [];
+  let [first, bytes] = [0, 1];
+  const store = (end: number): void => void pages.push([first, values.store(items.slice(first, end), bytes + 1)]);
+  for (const [at, item] of items.entries()) {
+    const size = byteLength(item) + 1;
+    if (at > first && bytes + size > PAGE_BYTES) {
+      store(at);
+      [first, bytes] = [at, 1];
+    }
+    bytes += size;
+  }
+  store(items.length);
+  return pages.length > 1 ? { source: values.store(pages), isPaged: true } : { source: pages[0]?.[1] };
+}
+
+/** In a loop with no source, the item is the position. */
+export function itemAt(values: Values, { source, isPaged }: LoopState, position: number): Slot {
+  if (source === undefined) return { is: position };
+  const page = isPaged ? values.load<Page[]>(source).findLast(([from]) => from <= position) : undefined;
+  const [first, ref] = page ?? [0, source];
+  const item = values.load<Json[]>(ref)[position - first] ?? null;
+  const bytes = byteLength(item);
+  return bytes <= 48 ? { is: item } : { ref, at: position - first, bytes };
 }

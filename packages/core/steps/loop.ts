@@ -8,12 +8,11 @@ import { Variables } from "../record/variables.ts";
 import type { LoopStep } from "../schema/manifest.ts";
 import { EVERYTHING, loopPaths, type Node, nodeAt } from "../schema/program.ts";
 import { failure } from "../values/errors.ts";
-import { byteLength, type Json } from "../values/json.ts";
 import { type Path, parsePath, parseReference, rootOf } from "../values/paths.ts";
 import { allSlots, type Scope, setSlots } from "../values/scope.ts";
 import { type Slot, sizeOf } from "../values/slots.ts";
 import { abandonBlock, emptyBlock, pollBlock } from "./block.ts";
-import { readSource } from "./loop-source.ts";
+import { itemAt, readSource, storeItems } from "./loop-source.ts";
 
 type LoopAt = At<LoopStep>;
 
@@ -29,19 +28,12 @@ const loopVariable = ({ results, previous }: LoopState, position: number, more?:
   fields: { ...positionOf(position), outputs: results, ...(previous && { previous }), ...more },
 });
 
-function itemAt({ change }: LoopAt, { source }: LoopState, position: number): Slot {
-  if (source === undefined) return { is: position };
-  const item = change.values.load<Json[]>(source)[position] ?? null;
-  const bytes = byteLength(item);
-  return bytes <= 48 ? { is: item } : { ref: source, at: position, bytes };
-}
-
 function beginIteration(at: LoopAt, state: LoopState): void {
   const { change, node, owner } = at;
   const position = state.next++;
   const block = emptyBlock();
   const variables = seenFrom(at, block.scope);
-  variables.set(parsePath(node.step.loop.itemVariable ?? "item"), itemAt(at, state, position));
+  variables.set(parsePath(node.step.loop.itemVariable ?? "item"), itemAt(change.values, state, position));
   variables.set(parsePath(node.step.loop.indexVariable ?? "index"), { is: position });
   variables.set(["loop"], loopVariable(state, position));
   const skipped = node.condition && !node.condition.evaluate(variables.lookup, change.cost);
@@ -118,7 +110,7 @@ function skipItem({ change, owner, scopes }: LoopAt, iteration: Iteration, { err
 function listError(at: LoopAt, state: LoopState, position: number, error: Slot): void {
   const { change } = at;
   if (!at.node.step.loop.errorsVariable) return;
-  const entry: Slot = { fields: { index: { is: position }, item: itemAt(at, state, position), error } };
+  const entry: Slot = { fields: { index: { is: position }, item: itemAt(change.values, state, position), error } };
   const { items, bytes } = state.errors ?? { items: change.values.newList(change.nextId()), bytes: 0 };
   state.errors = { items: change.values.append(items, entry), bytes: bytes + sizeOf(entry) };
 }
@@ -182,7 +174,7 @@ export const loopStep: StepType<LoopStep> = {
     if (typeof found === "string") return { ...state, size: 0, text: false, problem: found };
     const { items, text } = found;
     const used = items.slice(0, maxIterations);
-    return { ...state, source: change.values.store(used), size: used.length, text };
+    return { ...state, ...storeItems(change.values, used), size: used.length, text };
   },
 
   poll(at, state) {

@@ -156,7 +156,12 @@ export async function claimFor(
   if (!claimed || !task) return claimed;
   // If the claim itself made this task ready, the one that the claimant came for still needs a driver.
   const wasReady = openTasks(run).some(({ id }) => id === task.id);
-  await startDrivers(engine, claimed.run, wasReady ? claimed.woken : openTasks(claimed.run));
+  // A model call that had no room here may have been counting on this driver.
+  const isRest = (open: Task): boolean => task.job.kind === "model" && open.job.kind === "model" && !open.notBefore;
+  const rest = openTasks(claimed.run).filter(
+    (open) => !wasReady || isRest(open) || claimed.woken.some(({ id }) => id === open.id),
+  );
+  await startDrivers(engine, claimed.run, rest);
   return { ...claimed, task };
 }
 

@@ -1,8 +1,8 @@
 import type { Calls, Claimant, Outcome } from "../../core/record/inputs.ts";
 import type { Run, Task } from "../../core/record/run.ts";
-import { isBehind, isLeft, isWork, openTasks, readyWork } from "../../core/record/tasks.ts";
+import { claimedWith, isBehind, isLeft, isWork, openTasks, readyWork } from "../../core/record/tasks.ts";
 import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
-import { claimedWith, lingersUntil, REPLAY_MS } from "../../core/reducer/replay.ts";
+import { lingersUntil, REPLAY_MS } from "../../core/reducer/replay.ts";
 import { pathOfKey } from "../../core/schema/function-steps.ts";
 import type { Plan } from "../../core/schema/program.ts";
 import { type Failure, failureOf, isDelay, StepwellError } from "../../core/values/errors.ts";
@@ -49,8 +49,7 @@ async function functionOf(engine: Engine, run: Run, { settings }: Plan): Promise
 class Replay {
   readonly #engine: Engine;
   readonly #by: Omit<Claimant, "roomMs">;
-  /** When the invocation must have ended. */
-  readonly #end: number;
+  readonly #room: () => number;
   #run: Run;
   #batch = 0;
 
@@ -62,11 +61,11 @@ class Replay {
   #wake: (() => void) | undefined;
   #isWoken = false;
 
-  constructor(engine: Engine, run: Run, { roomMs, ...by }: Claimant) {
+  constructor(engine: Engine, run: Run, by: Omit<Claimant, "roomMs">, room: () => number) {
     this.#engine = engine;
     this.#run = run;
     this.#by = by;
-    this.#end = engine.clock.now() + roomMs;
+    this.#room = room;
   }
 
   get #lease(): Task["lease"] {
@@ -76,7 +75,7 @@ class Replay {
   }
 
   get #roomMs(): number {
-    return this.#engine.isClosing ? 0 : this.#end - this.#engine.clock.now();
+    return this.#room();
   }
 
   /** Gives the run as it was last seen, and the tasks that still need a driver. */
@@ -248,8 +247,13 @@ const idle = (run: Run): Planned => ({
   runs: [],
 });
 
-/** Performs a replay that `by` has claimed. Undefined when the run or the engine is gone. */
-export async function replay(engine: Engine, run: Run, by: Claimant): Promise<Committed | undefined> {
-  const held = await new Replay(engine, run, by).hold();
+/** Performs a replay that `by` has claimed. `room` gives the longest task that it may begin. Undefined when the run or the engine is gone. */
+export async function replay(
+  engine: Engine,
+  run: Run,
+  by: Claimant,
+  room: () => number,
+): Promise<Committed | undefined> {
+  const held = await new Replay(engine, run, by, room).hold();
   return held.run.deleting || engine.halted.signal.aborted ? undefined : held;
 }

@@ -8,13 +8,14 @@ import { randomId } from "../host/ids.ts";
 import { FUNCTION_TIMEOUT_SECONDS, type Hop, type Invocation, type Reply } from "../host/machine.ts";
 import { failOnFault } from "../runs/apply.ts";
 import type { Committed } from "../runs/commit.ts";
-import { laneFor, roomOf, spanOf, startDrivers, waitFor } from "../runs/drivers.ts";
+import { laneFor, needingDrivers, roomOf, startDrivers, waitFor } from "../runs/drivers.ts";
 import { standingOf } from "../runs/leaving.ts";
 import { loadRun } from "../runs/records.ts";
 import { patiently } from "../store/patience.ts";
 import { runErrand } from "./errands.ts";
-import { claimFor, leasedBy, perform } from "./perform.ts";
+import { claimFor, leasedBy } from "./perform.ts";
 import { replay } from "./replay.ts";
+import { performAll, takenBy } from "./share.ts";
 
 /** A Standard execution's history holds 25,000 events, so a driver hands over long before. */
 export const MAX_HOPS = 500;
@@ -32,11 +33,11 @@ const CLAIM_PATIENCE_MS = LEASE_MARGIN_MS;
 
 const STOP: Reply = { next: "stop" };
 
-const claimant = (engine: Engine, hop: Hop, run: Run, now: number): Claimant => ({
+const claimant = (engine: Engine, hop: Hop, run: Run, roomMs: number): Claimant => ({
   token: randomId().slice(0, 12),
   driver: hop.driver,
   ...standingOf(engine, run),
-  roomMs: roomOf(hop, now),
+  roomMs,
 });
 
 /** Decides what a driver that holds no lease does next. It keeps one woken task for itself. */
@@ -45,13 +46,13 @@ async function steer(engine: Engine, hop: Hop, { run, woken }: Committed, hasWor
   const by = standingOf(engine, run);
   const soonest = (tasks: Task[]): Task[] =>
     tasks.filter((task) => !isLeft(task, by)).sort((a, b) => waitFor(a, now) - waitFor(b, now));
-  await startDrivers(engine, run, soonest(woken).slice(1));
+  await startDrivers(engine, run, needingDrivers(soonest(woken), now).slice(1));
   const [task] = soonest(openTasks(run));
   if (!task) return STOP;
   const waitMs = Math.min(waitFor(task, now), Math.max(0, (run.deadline ?? Number.POSITIVE_INFINITY) - now));
   if (waitMs > engine.drivers.maxWaitMs) return STOP;
   // Express drivers that start late would pass one task along for ever. So it goes to Standard, and stays there.
-  const isTooLate = spanOf(task, now) > roomOf(hop, now);
+  const isTooLate = task.timeoutMs + LEASE_MARGIN_MS > roomOf(hop, now + waitFor(task, now));
   const changesLane = laneFor(task, now) !== hop.lane && (hasWorked || hop.lane === "express");
   if (hop.hops >= MAX_HOPS || changesLane || isTooLate) {
     const lane = isTooLate && !hasWorked && hop.hops === 1 ? "standard" : undefined;
@@ -69,37 +70,35 @@ async function drive(engine: Engine, { hop: last, retried }: Invocation<Hop>, lo
   const hop: Hop = { tenant, runId, driver, lane, hops: hops + 1, since };
   let run = loaded;
 
-  let task = retried ? undefined : leasedBy(run, ticket);
-  if (!task) {
-    const by = claimant(engine, hop, run, began);
+  let tasks = retried ? [] : takenBy(run, ticket);
+  if (!tasks.length) {
+    const by = claimant(engine, hop, run, roomOf(hop, began));
     const claimed = await claimFor(engine, run, { by, retried }, began + CLAIM_PATIENCE_MS);
     if (!claimed) return STOP;
-    ({ run, task } = claimed);
-    if (!task) return steer(engine, hop, claimed, false);
+    [run, tasks] = [claimed.run, takenBy(claimed.run, by.token)];
+    if (!tasks.length) return steer(engine, hop, claimed, false);
   }
 
-  if (task.job.kind === "replay") {
+  /** For further tasks, the function's own time counts too. */
+  const room = (): number => {
     const now = engine.clock.now();
-    const roomMs = Math.min(roomOf(hop, now), began + FUNCTION_TIMEOUT_SECONDS * 1000 - LEASE_MARGIN_MS - now);
-    const held = await replay(engine, run, {
-      ...claimant(engine, hop, run, now),
-      token: task.lease?.token ?? "",
-      roomMs,
-    });
+    const leftMs = began + FUNCTION_TIMEOUT_SECONDS * 1000 - LEASE_MARGIN_MS - now;
+    return engine.isClosing ? 0 : Math.min(roomOf(hop, now), leftMs);
+  };
+  const [first] = tasks;
+  if (first?.job.kind === "replay") {
+    const held = await replay(engine, run, { ...claimant(engine, hop, run, 0), token: first.lease?.token ?? "" }, room);
     return held ? steer(engine, hop, held, true) : STOP;
   }
 
-  let next = undefined as Claimant | undefined;
-  const settled = await perform(engine, run, task, {
-    next() {
-      next = hop.hops < MAX_HOPS && hop.lane === "express" ? claimant(engine, hop, run, engine.clock.now()) : undefined;
-      return next;
-    },
-  });
-  if (!settled) return STOP;
-  if (!leasedBy(settled.run, next?.token)) return steer(engine, hop, settled, true);
-  await startDrivers(engine, settled.run, settled.woken);
-  return { next: "again", hop: { ticket: next?.token, ...hop } };
+  const goesOn = hop.hops < MAX_HOPS && hop.lane === "express";
+  const done = await performAll(engine, run, tasks, (seen) =>
+    goesOn ? claimant(engine, hop, seen, room()) : undefined,
+  );
+  if (!done) return STOP;
+  if (!done.ticket) return steer(engine, hop, done, true);
+  await startDrivers(engine, done.run, done.woken);
+  return { next: "again", hop: { ticket: done.ticket, ...hop } };
 }
 
 /**
@@ -111,7 +110,7 @@ function justCommitted({ changes, clock }: Engine, { hop, retried }: Invocation<
   return run && clock.now() - run.updatedAt < FRESH_MS && leasedBy(run, hop.ticket) ? run : undefined;
 }
 
-/** Claims a task, performs it, settles it, and tells the driver what to do next. */
+/** Claims a task or several model calls, performs and settles them, and tells the driver what to do next. */
 async function stepRun(engine: Engine, invocation: Invocation<Hop>): Promise<Reply> {
   let run: Run | undefined;
   try {

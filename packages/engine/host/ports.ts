@@ -117,6 +117,8 @@ export interface Ports {
   egress?: Egress;
   /** This process cannot reach the private network that tasks run in, so it asks no MCP server about a submission. */
   isApart?: boolean;
+  /** How often a run's streamed text is committed, after its first piece. 250 ms by default. */
+  deltaIntervalMs?: number;
   /** Calls `work` when no promise job is waiting. `setImmediate` by default. */
   nextTurn?(work: () => void): void;
   clock: Clock;

@@ -1,7 +1,8 @@
 import type { Run, Task } from "../../core/record/run.ts";
+import { isShareable } from "../../core/record/tasks.ts";
 import { LEASE_MARGIN_MS } from "../../core/reducer/leases.ts";
-
 import { messageOf } from "../../core/values/errors.ts";
+import { DEFAULTS } from "../../core/values/limits.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest, randomId } from "../host/ids.ts";
 import type { Errand, Hop, Lane } from "../host/machine.ts";
@@ -10,21 +11,31 @@ import type { Key } from "../host/ports.ts";
 /** An Express execution lasts five minutes. The rest is for the clocks of different machines. */
 const EXPRESS_LIFE_MS = 285_000;
 
-/** Some of that life has passed before a driver's first invocation. */
-const START_MS = 10_000;
+/**
+ * With this much of that life left, a driver begins a task of any length. Few last so long, and the invocation of one that
+ * does outlives its driver, and starts another.
+ */
+const AMPLE_MS = DEFAULTS.modelTimeoutMs + LEASE_MARGIN_MS;
+
 /** Express bills for the time that it waits, and Standard does not. */
 const EXPRESS_WAIT_MS = 60_000;
 
 export const waitFor = ({ notBefore = 0 }: Task, now: number): number => Math.max(0, notBefore - now);
 
-/** How long a driver must be able to live in order to see a task through. */
-export const spanOf = (task: Task, now: number): number => waitFor(task, now) + task.timeoutMs + LEASE_MARGIN_MS;
-
 export const laneFor = (task: Task, now: number): Lane =>
-  waitFor(task, now) <= EXPRESS_WAIT_MS && spanOf(task, now) <= EXPRESS_LIFE_MS - START_MS ? "express" : "standard";
+  waitFor(task, now) <= EXPRESS_WAIT_MS ? "express" : "standard";
 
-export const roomOf = ({ lane, since }: Hop, now: number): number =>
-  lane === "express" ? EXPRESS_LIFE_MS - (now - (since ?? now)) : Number.MAX_SAFE_INTEGER;
+/** The longest lease that a driver may take at this time. */
+export function roomOf({ lane, since }: Hop, now: number): number {
+  const leftMs = EXPRESS_LIFE_MS - (now - (since ?? now));
+  return lane === "express" && leftMs < AMPLE_MS ? leftMs : Number.MAX_SAFE_INTEGER;
+}
+
+/** One of the model calls that share an invocation stands for them all. */
+export function needingDrivers(tasks: Task[], now: number): Task[] {
+  const shared = tasks.find((task) => isShareable(task, now));
+  return tasks.filter((task) => task === shared || !isShareable(task, now));
+}
 
 /** The tokens of the run's leases whose holders are known to be gone. */
 export const goneLeases = ({ drivers }: Pick<Engine, "drivers">, { tasks }: Run): string[] =>
@@ -48,7 +59,7 @@ export const startErrand = (
   start(engine, { driver: randomId(), lane: "express", ...how, items: items.map(({ pk, sk }) => ({ pk, sk })) });
 
 /**
- * Starts a driver for each task. A name that has been used stays taken, so it covers the version and the task, and
+ * Starts a driver for each task that needs one. A name that has been used stays taken, so it covers the version and the task, and
  * `occasion` where the same version may need a driver again. `host` is the engine that should run them, if it can.
  * `lane` replaces the one that suits each task.
  */
@@ -61,7 +72,7 @@ export async function startDrivers(
 ): Promise<void> {
   const { tenant, runId, uid, version } = run;
   const now = engine.clock.now();
-  const soon = tasks.filter((task) => waitFor(task, now) <= engine.drivers.maxWaitMs);
+  const soon = needingDrivers(tasks, now).filter((task) => waitFor(task, now) <= engine.drivers.maxWaitMs);
   await Promise.all(
     soon.map((task) => {
       const driver = digest(uid, version, task.id, occasion);

@@ -36,7 +36,7 @@ export function streamDeltas({ engine, run, task }: Assignment<"model">): DeltaS
     while ((waiting.length || sending.length) && !ended.signal.aborted) {
       if (!sending.length) [sending, waiting] = [waiting, []];
       const streams = await commit().catch(() => 1);
-      await engine.clock.sleep(INTERVAL_MS * streams, ended.signal);
+      await engine.clock.sleep((engine.deltaIntervalMs ?? INTERVAL_MS) * streams, ended.signal);
     }
     pump = undefined;
   }

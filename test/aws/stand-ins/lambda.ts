@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
 import type { ServerResponse } from "node:http";
 import { PassThrough } from "node:stream";
 import { buffer } from "node:stream/consumers";
@@ -25,10 +26,18 @@ async function startInstance({ arn, inputs }: Resource, folder: string, env: obj
   let poll: ServerResponse | undefined;
   let job: { event: Buffer; sent: boolean; answer(answer: Answer): void; timer: NodeJS.Timeout } | undefined;
   let streaming: PassThrough | undefined;
-  const instance = { state: "busy" as "busy" | "idle" | "gone", invoke, kill };
+  const instance = { state: "busy" as "busy" | "idle" | "gone", invoke, kill, peakMb };
 
-  function invoke(event: Buffer) {
+  /** The most that the process has had resident. */
+  function peakMb() {
+    return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))?.[1]) / 1024;
+  }
+
+  let onEnd = () => {};
+
+  function invoke(event: Buffer, ended: () => void) {
     instance.state = "busy";
+    onEnd = ended;
     return new Promise<Answer>((answer) => {
       const timer = setTimeout(() => kill(failure("Sandbox.Timedout", "Task timed out")), inputs.timeout * 1000);
       job = { event, sent: false, answer, timer };
@@ -54,6 +63,7 @@ async function startInstance({ arn, inputs }: Resource, folder: string, env: obj
   function freeze() {
     clearTimeout(job?.timer);
     child.kill("SIGSTOP");
+    onEnd();
     instance.state = "idle";
     const finished = job;
     job = undefined;
@@ -94,7 +104,10 @@ async function startInstance({ arn, inputs }: Resource, folder: string, env: obj
     response.writeHead(202).end("{}");
   });
 
-  const child = spawn(LAMBDA_NODE, [RUNTIME_CLIENT, inputs.handler], {
+  // As the bootstrap of Lambda's Node runtimes divides the memory.
+  const young = Math.floor(inputs.memorySize / 10);
+  const heap = [`--max-semi-space-size=${Math.floor(young / 2)}`, `--max-old-space-size=${inputs.memorySize - young}`];
+  const child = spawn(LAMBDA_NODE, [...heap, RUNTIME_CLIENT, inputs.handler], {
     cwd: folder,
     stdio: ["ignore", "pipe", "pipe"],
     env: {
@@ -123,6 +136,9 @@ export function createFunction(resource: Resource, folder: string, env: object) 
   const lambda = {
     resource,
     log: "",
+    /** Of each invocation that has ended, without its cold start. */
+    durationsMs: [] as number[],
+    peakMb: () => Math.max(0, ...instances.filter(({ state }) => state !== "gone").map((one) => one.peakMb())),
     async invoke(event: Buffer): Promise<Answer> {
       if (event.length > MAX_PAYLOAD_BYTES) return failure("RequestTooLargeException", "The payload is over 6 MB");
       let instance = instances.find(({ state }) => state === "idle");
@@ -130,7 +146,8 @@ export function createFunction(resource: Resource, folder: string, env: object) 
         instance = await startInstance(resource, folder, env, (text) => (lambda.log += text));
         instances = [...instances.filter(({ state }) => state !== "gone"), instance];
       }
-      const answer = instance.invoke(event);
+      const began = performance.now();
+      const answer = instance.invoke(event, () => lambda.durationsMs.push(performance.now() - began));
       if (stopped) instance.kill();
       return answer;
     },

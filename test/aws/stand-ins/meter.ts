@@ -6,11 +6,13 @@ import { clientConfig } from "./tools.ts";
 
 const sum = (numbers: number[]) => numbers.reduce((total, number) => total + number, 0);
 
-/** As DynamoDB counts: each name, each string in UTF-8, and a byte for every two digits of a number, plus one. */
+/** As DynamoDB counts: each name, each string in UTF-8, bytes as they are, and a byte for every two digits of a number, plus one. */
 const sizeOf = (row: Row = {}) =>
   sum(
     Object.entries(row).map(
-      ([name, { S, N }]) => name.length + (N ? Math.ceil(N.length / 2) + 1 : Buffer.byteLength(S!)),
+      ([name, { S, N, B }]) =>
+        name.length +
+        (N ? Math.ceil(N.length / 2) + 1 : B ? Buffer.byteLength(`${B}`, "base64") : Buffer.byteLength(S!)),
     ),
   );
 
