@@ -1,10 +1,12 @@
 import { statSync } from "node:fs";
 import path from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { invalid, messageOf } from "../core/values/errors.ts";
 import type { Engine } from "../engine/host/engine.ts";
 import { hostProblems } from "../engine/submit/check-host.ts";
 import { documentsIn } from "../local/project/agents.ts";
 import { locate } from "../local/project/document.ts";
+import { unloadEnv } from "../local/project/env.ts";
 import {
   findConfig,
   loadProject,
@@ -20,6 +22,9 @@ import { type Io, note } from "./terminal.ts";
 
 /** Polled, since file events miss a folder that is replaced or mounted from elsewhere, as in a checkout or a container. */
 const POLL_MS = 300;
+
+/** After so many polls, a module that is still loading is reported. */
+const SLOW_POLLS = 10;
 
 function fingerprint(list: () => string[]): string {
   try {
@@ -40,6 +45,7 @@ class Reloader {
   readonly #options: ProjectOptions | undefined;
   #project: Project;
   #moduleFiles: string[] = [];
+  #syntaxError: string | undefined;
   #seen = { agents: "", code: "" };
   /** The config or the module is broken, perhaps for want of a file that is not there yet. */
   #isBroken = false;
@@ -83,15 +89,31 @@ class Reloader {
       // The reload says what is wrong with it.
     }
     const file = module === undefined ? undefined : pathIn(root, module);
-    this.#moduleFiles = file ? ((await filesOf(file)) ?? [...new Set([file, ...this.#moduleFiles])]) : [];
+    const { files, fault } = file ? await filesOf(file) : { files: [] };
+    this.#moduleFiles = files ?? [...new Set([file ?? [], this.#moduleFiles].flat())];
+    this.#syntaxError = fault;
+  }
+
+  /** A module's top level may wait for ever, so the next edit takes its place. */
+  async #load(options: ProjectOptions): Promise<Project> {
+    if (this.#syntaxError) throw new Error(`The module failed to load: ${this.#syntaxError}`);
+    forget(this.#moduleFiles);
+    const loading = loadProject(options);
+    for (let polls = 1; ; polls++) {
+      const loaded = await Promise.race([loading, setTimeout(POLL_MS, undefined, { ref: false })]);
+      if (loaded) return loaded;
+      if (polls === SLOW_POLLS)
+        note(this.#io, "The module is still loading: its top level waits for something.", "red");
+      if (this.#look().code !== this.#seen.code) throw new Error("The module was edited again before it had loaded.");
+    }
   }
 
   async #reload(isWhole: boolean): Promise<void> {
     const engine = this.#engine;
     let next = this.#project;
+    const restoreEnv = isWhole ? unloadEnv() : undefined;
     try {
-      if (isWhole) forget(this.#moduleFiles);
-      next = isWhole && this.#options ? await loadProject(this.#options) : withAgents(next);
+      next = isWhole && this.#options ? await this.#load(this.#options) : withAgents(next);
       assertHost(next.host);
       // An agent that was already at fault does not hold back a change to another.
       const known = new Set(hostProblems(engine.host).map(({ path }) => path[1]));
@@ -102,6 +124,7 @@ class Reloader {
       const agents = Object.keys(next.host.agents).join(", ") || "none";
       note(this.#io, `Reloaded the ${isWhole ? "config, the module and the " : ""}agents: ${agents}.`, "green");
     } catch (error) {
+      restoreEnv?.();
       this.#isBroken = isWhole;
       const kept = isWhole ? "config, module and agents" : "agents";
       note(this.#io, `${messageOf(locate(error, next.origin))}\nThe last good ${kept} are still being served.`, "red");

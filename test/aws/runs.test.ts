@@ -1,5 +1,4 @@
 // What only AWS can show. The sweeper runs only when a test calls it, so that it hides no lost wake-up.
-import { setTimeout } from "node:timers/promises";
 import { inflateRawSync } from "node:zlib";
 import { Webhook } from "standardwebhooks";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from "vitest";

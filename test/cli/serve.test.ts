@@ -54,6 +54,41 @@ test("agents are reloaded as their files change, and a broken file leaves the la
   expect((await remote("run a")).stdout).toBe("two\n");
 });
 
+const spying = (top = "") =>
+  `${top}\nexport const providers = { spy: async () => ({ text: process.env.RELOAD_WORD ?? "unset" }) };`;
+const spyProject = () =>
+  folderWith({
+    "stepwell.config.yaml": { module: "./app.ts" },
+    "app.ts": spying('export const later = () => import("./later.ts");'),
+    "later.ts": "export const n = 1;",
+    ".env": "RELOAD_WORD=one",
+    "agents/a.yaml": manifestOf([say("a")], { model: "spy/spy" }),
+  });
+
+test("a reload takes all of .env or none of it", async () => {
+  const cwd = spyProject();
+  const { remote, prints } = await serve(cwd);
+  folderWith({ "later.ts": "export const n = ;", ".env": "RELOAD_WORD=two" }, cwd);
+  await prints(/later\.ts:1:18: Unexpected.*last good/s);
+  expect((await remote("run a")).stdout).toBe("one\n");
+  folderWith({ "app.ts": spying('throw new Error("boom");') }, cwd);
+  await prints(/boom.*last good/s);
+  expect((await remote("run a")).stdout).toBe("one\n");
+  folderWith({ "app.ts": spying(), ".env": "" }, cwd);
+  await prints(/Reloaded/);
+  expect((await remote("run a")).stdout).toBe("unset\n");
+});
+
+test("a module that never finishes loading gives way to the next edit", async () => {
+  const cwd = spyProject();
+  const { remote, prints } = await serve(cwd);
+  folderWith({ "app.ts": spying('process.env.RELOAD_BEGAN = "yes"; await new Promise(() => {});') }, cwd);
+  await until(() => process.env.RELOAD_BEGAN);
+  folderWith({ "app.ts": spying(), ".env": "RELOAD_WORD=two" }, cwd);
+  await prints(/edited again.*Reloaded/s);
+  expect((await remote("run a")).stdout).toBe("two\n");
+});
+
 test("an agent that fails its checks is reported, and its deliveries start once it is mended", async () => {
   vi.stubEnv("HOOK_SECRET", "secret");
   const trigger = { source: "github", secret: { env: "HOOK_SECRET" }, agent: "a", variables: { n: "body.n" } };

@@ -66,6 +66,16 @@ test.each([
   expect(() => new InProcessExecutionEngine(options)).toThrow(`${Object.keys(options)}: `),
 );
 
+test("a body that was read already, and a closed engine, are answered with the cause", async () => {
+  const engine = new InProcessExecutionEngine({ agents, log: () => {} });
+  const request = new Request("https://shop.test/v1/hooks/ping", { method: "POST", body: "{}" });
+  await request.text();
+  expect((await (await engine.fetch(request)).json()).error.code).toBe("BODY_ALREADY_READ");
+  await expect(verifyCallback(request, SECRET)).rejects.toThrow("read already");
+  await engine.close();
+  expect((await engine.fetch(new Request("https://shop.test/healthz"))).status).toBe(503);
+});
+
 const SECRET = `whsec_${btoa("a secret of some length")}`;
 const BODY = JSON.stringify({ type: "run.completed", data: { output: "é" } });
 
@@ -81,7 +91,7 @@ test("verifyCallback takes a request, or its parts, and any of several secrets",
     await verifyCallback(new Request("https://a.test", { method: "POST", body: BODY, headers: signed() }), SECRET),
   ).toEqual(callback);
   expect(
-    await verifyCallback({ body: Buffer.from(BODY), headers: signed() }, [`whsec_${btoa("other")}`, SECRET]),
+    await verifyCallback({ body: Buffer.from(BODY), headers: signed() }, [undefined, `whsec_${btoa("other")}`, SECRET]),
   ).toEqual(callback);
 });
 

@@ -49,15 +49,18 @@ type PackageJson = Partial<Record<"scripts" | "dependencies" | "devDependencies"
 const has = (mine: PackageJson, dependency: string): boolean =>
   dependency in { ...mine.dependencies, ...mine.devDependencies };
 
+const usesVitest = (mine: PackageJson): boolean => has(mine, "vitest") || /\bvitest\b/.test(mine.scripts?.test ?? "");
+
 /** Adds what is missing to a package.json that `npm install stepwell` may have made, and changes nothing in it. */
 function packageJson(mine: PackageJson, files: File[]): string {
   if (/no test specified/.test(mine.scripts?.test ?? "")) delete mine.scripts?.test;
-  const test = has(mine, "vitest") ? "vitest run" : "node --test";
+  const test = usesVitest(mine) ? "vitest run" : "node --test";
   mine.scripts = { start: "stepwell serve", test, deploy: "stepwell deploy", ...mine.scripts };
   if (!has(mine, "stepwell")) mine.dependencies = { ...mine.dependencies, stepwell: `^${ownPackage.version}` };
   if (!has(mine, "zod") && files.some(([, text]) => text.includes('from "zod"')))
     mine.dependencies = { ...mine.dependencies, zod: ownPackage.dependencies.zod };
-  if (!has(mine, "sst")) mine.devDependencies = { ...mine.devDependencies, sst: ownPackage.devDependencies.sst };
+  for (const name of ["@types/node", "sst"] as const)
+    if (!has(mine, name)) mine.devDependencies = { ...mine.devDependencies, [name]: ownPackage.devDependencies[name] };
   return `${JSON.stringify(mine, null, 2)}\n`;
 }
 
@@ -75,7 +78,7 @@ function scaffold(io: Io, root: string, template: Template): void {
   const mine = existsSync(at("package.json"))
     ? JSON.parse(readText(at("package.json")))
     : { name, private: true, type: "module" };
-  const files = templateFiles(template, name, has(mine, "vitest")).filter(
+  const files = templateFiles(template, name, usesVitest(mine)).filter(
     ([file]) => file !== "tsconfig.json" || !existsSync(at(file)),
   );
   const taken = [findConfig({ cwd: root }).configPath, ...files.map(([file]) => at(file))].find(

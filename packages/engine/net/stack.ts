@@ -57,5 +57,5 @@ export function stackOf(thrown: unknown): string | undefined {
   } catch {
     // An odd error or a broken map must not hide the failure itself.
   }
-  return stacks.filter(Boolean).join("\ncaused by an error\n") || undefined;
+  return stacks.filter(Boolean).join("\ncaused by\n") || undefined;
 }

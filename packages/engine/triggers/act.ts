@@ -81,7 +81,7 @@ function duplicate({ trigger, route, keys, delivery: { ids } }: Acting, { key = 
     "Its dedupeKey is that of an earlier delivery.": at >= ids.length,
     "Its body is that of an earlier delivery with another id. GitHub signs only the body, so it is taken for a replay.":
       at > 0,
-    "It has no id, and its body is that of an earlier delivery.": ids[0]?.startsWith("body:"),
+    "Its body is that of an earlier delivery, and its sender gave it no delivery id.": ids[0]?.startsWith("body:"),
   };
   return { outcome: "duplicate", runId, reason: Object.entries(reasons).find(([, holds]) => holds)?.[0] };
 }

@@ -41,6 +41,12 @@ export function openEmbedded(options: LocalOptions & Mounting): Embedded {
     ...local,
     fetch: async (request) => app.fetch(request),
     async serve(request) {
+      if (request.bodyUsed) {
+        const message =
+          "The request's body was read before Stepwell got it. Mount engine.fetch ahead of what reads it.";
+        local.engine.log("error", message, { path: new URL(request.url).pathname });
+        return Response.json({ error: { code: "BODY_ALREADY_READ", message } }, { status: 500 });
+      }
       mounted ??= createApp(local.engine, { adminKey: adminKey.trim(), basePath: basePath?.replace(/\/$/, "") });
       return mounted.fetch(request);
     },

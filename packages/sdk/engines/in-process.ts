@@ -107,7 +107,11 @@ export class InProcessExecutionEngine extends ApiEngine {
   }
 
   /** The whole HTTP app, with its webhooks and its console, to mount in a server of your own. */
-  readonly fetch = async (request: Request): Promise<Response> => (await this.#inside.embedded()).serve(request);
+  readonly fetch = async (request: Request): Promise<Response> => {
+    if (!this.#life.isClosed) return (await this.#inside.embedded()).serve(request);
+    const error = { code: "ENGINE_CLOSED", message: "The server is stopping. Try again." };
+    return Response.json({ error }, { status: 503, headers: { "retry-after": "1" } });
+  };
 
   /** Adds what a runtime brings and the engine lacks. A host is fixed once it is open: then only names count, and this gives false. */
   static equip(engine: InProcessExecutionEngine, brought: HostOptions): boolean {

@@ -49,7 +49,11 @@ function keyOf(secret: string | undefined): ReturnType<typeof crypto.subtle.impo
 }
 
 async function textOf(request: Request | ReceivedCallback): Promise<string> {
-  if ("text" in request) return request.text();
+  if ("text" in request) {
+    if (!request.bodyUsed) return request.text();
+    const message = "The request's body has been read already. Verify it first, or give { body, headers }.";
+    throw new StepwellError("invalid", "REQUEST_INVALID", message);
+  }
   const { body } = request;
   if (typeof body === "string") return body;
   if (ArrayBuffer.isView(body) || body instanceof ArrayBuffer) return new TextDecoder().decode(body);
@@ -63,9 +67,11 @@ async function textOf(request: Request | ReceivedCallback): Promise<string> {
 /** Gives the callback if it was signed with the secret, or one of them, in the last five minutes. Otherwise it throws. */
 export async function verifyCallback(
   request: Request | ReceivedCallback,
-  secret: string | string[],
+  secret: string | (string | undefined)[],
 ): Promise<Callback> {
-  const keys = await Promise.all([secret].flat().map(keyOf));
+  // The old secret of a rotation is unset most of the time.
+  const [first, ...others] = [secret].flat().filter(Boolean);
+  const keys = await Promise.all([first, ...others].map(keyOf));
   const [text, headers] = [await textOf(request), new Headers(request.headers as Headers)];
   const [id, seconds, signatures] = ["id", "timestamp", "signature"].map((name) => headers.get(`webhook-${name}`));
   if (!id || !seconds || !signatures)

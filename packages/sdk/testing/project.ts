@@ -139,7 +139,7 @@ export async function testProject(options: TestProjectOptions = {}): Promise<Tes
   const { module: file, agents: folder, ...config } = offline(readConfig(configPath, options.stage).config);
   const refuse = (message: string): Error => new StepwellError("invalid", "MODULE_INVALID", `module: ${message}`);
   const module = options.module
-    ? exportsOf({ ...options.module }, refuse)
+    ? exportsOf({ ...(await options.module) }, refuse)
     : file
       ? await loadModule(pathIn(root, file))
       : {};
