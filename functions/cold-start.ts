@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { awsPorts } from "../packages/aws/ports.ts";
 import { messageOf } from "../packages/core/values/errors.ts";
 import { withAgentsTools } from "../packages/engine/host/agents.ts";
@@ -20,6 +21,8 @@ export async function startEngine(): Promise<Engine> {
       { cause: error },
     );
   });
+  // V8 would let garbage grow to several times the live heap, past the function's memory.
+  setFlagsFromString("--heap-growing-percent=20");
   return createEngine(awsPorts(environment, masterKey), {
     config,
     agents,

@@ -38,8 +38,9 @@ export function awsPorts(env: Environment, masterKey: string): Ports {
     blobs,
     drivers: stepFunctionsDrivers({ express: env.STEPWELL_EXPRESS_MACHINE, standard: env.STEPWELL_STANDARD_MACHINE }),
     sandbox: async (request, signal) => (await sandbox())(request, signal),
-    // Each commit is billed.
-    deltaIntervalMs: 1000,
+    // Each commit and each read is billed.
+    deltaIntervalMs: 1250,
+    streamPollMs: 500,
     clock: systemClock,
     log,
     masterKey,

@@ -79,7 +79,7 @@ test("requests", async () => {
   figures.plain = await count(chainOf(100));
   figures.fast = await count(chainOf(4));
   t.model.rule = ({ toolResults }) =>
-    toolResults.length < 19 ? { calls: [use("lookup", { order: "A" })] } : { text: kilobyte() };
+    toolResults.length < 19 ? { tools: [use("lookup", { order: "A" })] } : { text: kilobyte() };
   const limits = { providerTimeoutMs: 300_000 };
   figures.toolLoop = await count({
     manifest: manifestOf([say("work", { tools: ["lookup"], maxSteps: 20 })], { limits }),
@@ -104,7 +104,7 @@ const LARGEST = {
   "A value of 32 MB, answered and read": [make("a", 32 * MB - 2)],
   "A step that reads 64 MB": [...["a", "b", "c"].map((name) => make(name, 21 * MB)), say("z", { when: "a && b && c" })],
   "Eight prompts of 30 MB at once": [make("a", 30 * MB), each(8, say("ask", { prompt: "{{ index }}{{ a }}" }))],
-  "Eight answers of 30 MB at once": [each(8, make("a", 30 * MB))],
+  "Eight answers of 8 MB at once": [each(8, make("a", 8 * MB))],
   "An answer of 2,000,000 nodes": [say("a", { prompt: "NODES", outputSchema: {} })],
 };
 

@@ -146,6 +146,9 @@ export async function aws(_, report) {
   const further = mapValues(less(measured.plain.counts, measured.short.counts), (count) => count / 80);
   report.target("Invocations a further model step", further.stepInvocations, { atMost: 1 });
   report.target("Transactions a further model step", further.transactions, { atMost: 1 });
+  const { write, read } = perCall(measured.plain);
+  report.target("Write units a step of the chain, against those of 0.1.0", write, { atMost: 8.39 });
+  report.target("Read units a step of the chain, against those of 0.1.0", read, { atMost: 0.07 });
   for (const name of ["step", "api"])
     report.target(`Peak MB of the ${name} function`, Math.max(...Object.values(peaks).map((peak) => peak[name])), {
       atMost: memoryMb[name],

@@ -8,8 +8,14 @@ let held = [];
 
 const kilobyte = () => randomBytes(768).toString("base64");
 
-/** "tools-N" calls the tool `fetch` N times, one a turn, and then answers. */
+/** "tools-N" calls the tool `fetch` N times, one a turn, and then answers. "rows-N" answers with a list of N rows. */
 function messageFor({ model, messages }) {
+  const length = Number(/^rows-(\d+)$/.exec(model)?.[1]);
+  if (length)
+    return {
+      role: "assistant",
+      content: JSON.stringify(Array.from({ length }, (_, id) => ({ id, note: kilobyte() }))),
+    };
   const turns = Number(/^tools-(\d+)$/.exec(model)?.[1] ?? 0);
   const made = messages.filter(({ role }) => role === "tool").length;
   if (made >= turns) return { role: "assistant", content: kilobyte() };

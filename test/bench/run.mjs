@@ -19,7 +19,8 @@ const { waits } = await import("./waits.mjs");
 const { flow } = await import("./flow.mjs");
 const { search } = await import("./search.mjs");
 const { functions } = await import("./functions.mjs");
-const SECTIONS = { speed, functions, sessions, waits, flow, search, storage, memory, start: startUp, aws };
+const { loops } = await import("./loops.mjs");
+const SECTIONS = { speed, functions, loops, sessions, waits, flow, search, storage, memory, start: startUp, aws };
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
 const unknown = wanted.find((name) => !Object.hasOwn(SECTIONS, name));

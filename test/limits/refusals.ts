@@ -8,8 +8,8 @@ import { bundle } from "../simulation/bundle.mjs";
 import { CASES } from "./cases.ts";
 import { FULL_SIZE } from "./full-size.ts";
 
-/** Half of what the step function has. A case that needs more ends its worker, and one that hangs ends its test. */
-const HEAP_MB = 512;
+/** The heap that Lambda gives the step function. A case that needs more ends its worker, and one that hangs ends its test. */
+const HEAP_MB = 461;
 
 const folder = fs.mkdtempSync(path.join(os.tmpdir(), "stepwell-limits-"));
 const file = path.join(folder, "worker.mjs");

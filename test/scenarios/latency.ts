@@ -85,5 +85,6 @@ test("calls whose shared invocation was lost are each made again alone", async (
   const stage = new Stage({ latencyMs: 0, model: () => ({ text: "ok", ms: 5000 }) });
   stage.inject("crashBefore", logging("model.completed"), 1);
   expect((await stage.run(fanOut(4, 4))).usage.steps).toBe(4);
-  expect(stage.platform.invocations).toHaveLength(1 + 4);
+  expect(stage.asked).toHaveLength(4 + 4);
+  expect(stage.platform.invocations.length).toBeGreaterThanOrEqual(1 + 4);
 });

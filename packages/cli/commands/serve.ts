@@ -54,7 +54,7 @@ async function listen(server: Server, { port, host }: ServeFlags): Promise<strin
 
 export async function serve(io: Io, flags: ServeFlags): Promise<void> {
   // With memory to spare, V8 lets garbage grow to three times the live heap before it collects.
-  setFlagsFromString("--heap-growing-percent=30");
+  setFlagsFromString("--heap-growing-percent=100");
   const project = await openProject(io, flags);
   const storeDirectory = storeOf(io, flags);
   // Longer than a proxy's idle time, so that the proxy is the one to close a connection.

@@ -26,13 +26,12 @@ export function quoteLongIntegers(json: string): string {
 export function mapText<T>(value: T, change: (text: string) => string): T {
   if (typeof value === "string") return change(value) as T;
   if (typeof value !== "object" || value === null) return value;
-  if (Array.isArray(value)) {
-    const items = value.map((item) => mapText(item, change));
-    return items.every((item, at) => item === value[at]) ? value : (items as T);
-  }
-  const entries = Object.entries(value);
-  const changed = mapText(entries, change);
-  return changed === entries ? value : (Object.fromEntries(changed) as T);
+  const isKept = (key: string): boolean => change(key) === key;
+  const isList = Array.isArray(value);
+  const before = isList ? value : Object.values(value);
+  const items = before.map((item) => mapText(item, change));
+  if (items.every((item, at) => item === before[at]) && (isList || Object.keys(value).every(isKept))) return value;
+  return (isList ? items : Object.fromEntries(Object.keys(value).map((key, at) => [change(key), items[at]]))) as T;
 }
 
 /** Half of an emoji, as a careless cut leaves it, becomes U+FFFD. Hosts refuse a request that holds one. */

@@ -119,6 +119,8 @@ export interface Ports {
   isApart?: boolean;
   /** How often a run's streamed text is committed, after its first piece. 250 ms by default. */
   deltaIntervalMs?: number;
+  /** How often a stream of events looks for another process's commits. 250 ms by default. */
+  streamPollMs?: number;
   /** Calls `work` when no promise job is waiting. `setImmediate` by default. */
   nextTurn?(work: () => void): void;
   clock: Clock;

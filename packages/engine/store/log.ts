@@ -24,6 +24,9 @@ import type { Item, Key } from "../host/ports.ts";
 import { untilVisible } from "./documents.ts";
 import { type Commit, commitKey, logPartition, partMissing, readBlob, readCommit } from "./log-items.ts";
 
+/** Remembering where a commit ends saves a reader who has caught up the search for the next. */
+const endOf = ({ uid }: Run, position: Position): string => `${uid}/${position}/end`;
+
 export function remember(engine: Engine, run: Run, commit: Commit, size: number, generation = generationOf(run)): void {
   engine.stored.set(`${run.uid}/${positionOf(generation, commit.after)}`, commit, { size });
 }
@@ -171,7 +174,7 @@ export class LogReader implements Stored {
     if (compareCursors(after, cursor) >= 0) return cursor;
     if (compareCursors(after, START) <= 0) return START;
     const position = positionOf(generationOf(this.#run), after);
-    if (this.#cached(position)) return after;
+    if (this.#cached(position) || this.#engine.stored.has(endOf(this.#run, position))) return after;
     const [item] = await this.#engine.table.query({
       pk: logPartition(uid),
       to: commitKey(uid, after).sk,
@@ -202,7 +205,9 @@ export class LogReader implements Stored {
   async #open(item: Item | undefined, position: Position): Promise<Commit> {
     if (!item) throw partMissing(`The log of ${this.#run.runId} after ${position}`);
     const { commit, size } = await readCommit(this.#engine.blobs, this.#run.uid, item);
-    remember(this.#engine, this.#run, commit, size, readPosition(position).generation);
+    const { generation } = readPosition(position);
+    remember(this.#engine, this.#run, commit, size, generation);
+    this.#engine.stored.set(endOf(this.#run, positionOf(generation, commit.last)), {}, { size: 200 });
     return commit;
   }
 

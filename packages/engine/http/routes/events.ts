@@ -48,11 +48,11 @@ async function* shownAfter({ engine, origin, caller }: Call, run: Run, after: Cu
 
 /** Ends once the run has stopped and every event is sent, or at the time limit, when the client asks again with its cursor. */
 async function* follow(call: Call, watch: Watch, first: Run, from: Cursor, retryMs: number): AsyncGenerator<string> {
-  const { clock } = call.engine;
+  const { clock, streamPollMs = POLL_MS } = call.engine;
   const end = clock.now() + (call.options.maxStreamMs ?? Number.POSITIVE_INFINITY);
   let [after, text, spokeAt] = [from, `retry: ${retryMs}\n\n`, clock.now()];
   try {
-    for (let run: Run | undefined = first; run; run = await watch.next(POLL_MS)) {
+    for (let run: Run | undefined = first; run; run = await watch.next(streamPollMs)) {
       for await (const event of shownAfter(call, run, after)) {
         after = event;
         text += `id: ${formatCursor(event)}\ndata: ${JSON.stringify(event)}\n\n`;
