@@ -91,6 +91,7 @@ export const commands = (): CommandSpec[] => [
       new Option("--outcome-error <text>", "how that call failed").conflicts("outcome"),
       new Option("--retry", "let that call run again").conflicts(["outcome", "outcomeError"]),
       new Option("--by <name>", "who settled that call"),
+      new Option("--if-attempt <n>", "refuse if the run has been resumed since this attempt").argParser(Number),
       new Option("--idempotency-key <key>", "a repeat with this key changes nothing"),
       ...watchFlags(),
     ],
@@ -144,7 +145,11 @@ export const commands = (): CommandSpec[] => [
   {
     usage: "inspect <run>",
     summary: "Show a run: its state, its steps, why it stopped and what it cost",
-    options: [new Option("--result", "print the full result as JSON, with the transcript"), ...targetFlags()],
+    options: [
+      new Option("--result", "print the full result as JSON, with the transcript"),
+      new Option("--input", "print what it was started with, as JSON").conflicts("result"),
+      ...targetFlags(),
+    ],
     examples: ["inspect RUN", "inspect RUN --result"],
     load: async () => (await runs()).inspect,
   },

@@ -10,6 +10,31 @@ export function useListener<E extends Event>(target: EventTarget, type: string, 
   }, [target, type]);
 }
 
+const page = new EventTarget();
+let observer: MutationObserver | undefined;
+
+/** Calls the listener after any change to the page's content, before the user can act on it. */
+export function usePageChanges(listener: () => void): void {
+  if (!observer) {
+    observer = new MutationObserver(() => page.dispatchEvent(new Event("change")));
+    observer.observe(document.body, { childList: true, characterData: true, subtree: true });
+  }
+  useListener(page, "change", listener);
+}
+
+/** When the element that has the focus is taken away, the keyboard goes on from the page's content and not from its top. */
+export function useFocusKeeper(): void {
+  const focused = useRef<Element | null>(null);
+  useListener(document, "focusin", () => (focused.current = document.activeElement));
+  usePageChanges(() => {
+    if (document.activeElement === document.body && focused.current?.isConnected === false)
+      document.querySelector("main")?.focus({ preventScroll: true });
+  });
+}
+
+/** For an Idempotency-Key. */
+export const randomKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
 /** A hidden tab makes no requests: each costs money on AWS, and a browser has few connections for one host. */
 export function useVisible(): boolean {
   const [visible, setVisible] = useState(!document.hidden);

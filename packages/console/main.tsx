@@ -1,53 +1,89 @@
 import { type JSX, render } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
+import { pause } from "./browser.ts";
 import { SignIn } from "./pages/sign-in.tsx";
+import { Problem } from "./parts/states.tsx";
 import { applyTheme } from "./parts/theme.tsx";
-import { asError } from "./requests.ts";
-import {
-  type Credentials,
-  connect,
-  forgetCredentials,
-  type Session,
-  SessionContext,
-  storeCredentials,
-  storedCredentials,
-} from "./session.ts";
+import { amend, usePlace } from "./place.ts";
+import { asError, RETRY_MS } from "./requests.ts";
+import { connect, type Identity, type Session, SessionContext } from "./session.ts";
 import { Shell } from "./shell.tsx";
+import { useStoredKey } from "./stored-key.ts";
 
-type State = { session?: Session; problem?: string; restoring?: boolean };
+type Keyed = { apiKey: string; signOut: Session["signOut"] };
 
-function App(): JSX.Element | null {
-  const [{ session, problem, restoring }, setState] = useState<State>({ restoring: !!storedCredentials() });
+const identify = async (apiKey: string): Promise<Identity> => connect(apiKey).request("GET", "/v1/me");
+
+function SignedIn({ apiKey, identity, signOut }: Keyed & { identity: Identity }): JSX.Element {
+  const place = usePlace();
+  const named = place.query.tenant;
+  const tenant = (identity.scope === "admin" && named) || identity.tenant;
+  const session = useMemo(() => ({ ...identity, tenant, api: connect(apiKey, tenant), signOut }), [tenant]);
+  // A tenant's own address must open for the admin too.
+  useLayoutEffect(() => {
+    if (!named && tenant !== "default") amend({ tenant });
+  }, [place]);
+  return (
+    <SessionContext.Provider value={session}>
+      <Shell place={place} />
+    </SessionContext.Provider>
+  );
+}
+
+/** Only a refusal ends a session. While the server cannot be reached, the key is kept and tried again. */
+function Identified({ apiKey, signOut }: Keyed): JSX.Element | null {
+  const [{ identity, problem }, setState] = useState<{ identity?: Identity; problem?: string }>({});
+  useEffect(() => {
+    let isShown = true;
+    void (async () => {
+      for (; isShown; await pause(RETRY_MS)) {
+        try {
+          return setState({ identity: await identify(apiKey) });
+        } catch (thrown) {
+          const { kind, message } = asError(thrown);
+          if (kind === "unauthorized") return signOut(message);
+          setState({ problem: `${message} Trying again…` });
+        }
+      }
+    })();
+    return () => {
+      isShown = false;
+    };
+  }, []);
+  if (identity) return <SignedIn {...{ apiKey, identity, signOut }} />;
+  return problem ? (
+    <main class="sign-in">
+      <Problem message={problem} />
+      <button type="button" onClick={() => signOut()}>
+        Sign out
+      </button>
+    </main>
+  ) : null;
+}
+
+function App(): JSX.Element {
+  const { apiKey, keep, drop, dropAll } = useStoredKey();
+  const [problem, setProblem] = useState<string>();
 
   function signOut(reason?: string): void {
-    forgetCredentials();
-    setState({ problem: reason });
-  }
-
-  async function signIn(credentials: Credentials, remember?: boolean): Promise<void> {
-    try {
-      const api = connect(credentials);
-      const { tenant, scope } = await api.request<Pick<Session, "tenant" | "scope">>("GET", "/v1/me");
-      storeCredentials(credentials, remember);
-      setState({ session: { api, tenant, scope, signOut } });
-    } catch (error) {
-      setState({ problem: asError(error).message });
+    setProblem(reason);
+    if (reason) drop();
+    else {
+      dropAll();
+      amend({ tenant: undefined });
     }
   }
 
-  function signInAgain(changes?: Partial<Credentials>): void {
-    const stored = storedCredentials();
-    if (stored) void signIn({ ...stored, ...changes });
-  }
+  const signIn = (key: string, remember: boolean): Promise<void> =>
+    identify(key).then(
+      () => {
+        setProblem(undefined);
+        keep(key, remember);
+      },
+      (error: unknown) => setProblem(asError(error).message),
+    );
 
-  useEffect(signInAgain, []);
-
-  if (!session) return restoring ? null : <SignIn problem={problem} onSubmit={signIn} />;
-  return (
-    <SessionContext.Provider value={session} key={session.tenant}>
-      <Shell onTenant={(tenant) => signInAgain({ tenant })} />
-    </SessionContext.Provider>
-  );
+  return apiKey ? <Identified key={apiKey} {...{ apiKey, signOut }} /> : <SignIn problem={problem} onSubmit={signIn} />;
 }
 
 applyTheme();

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { messageOf, StepwellError } from "../core/values/errors.ts";
 import type { CallOptions } from "../sdk/engines/api.ts";
 import { pause, useListener, useVisible } from "./browser.ts";
@@ -30,8 +30,8 @@ export function useResource<T>(
   path: string | undefined,
   { query, dryRun, everyMs, version }: Reading = {},
 ): Resource<T> {
-  const { api, signOut } = useSession();
-  const key = JSON.stringify([path, query, dryRun]);
+  const { api, tenant, signOut } = useSession();
+  const key = JSON.stringify([tenant, path, query, dryRun]);
   const [state, setState] = useState<Resource<T> & { key?: string }>({});
   const [round, setRound] = useState(0);
   const visible = useVisible();
@@ -69,18 +69,22 @@ export interface Action {
   run(work: () => Promise<unknown>): Promise<void>;
 }
 
-/** Something that the user asked for, which may change what is on the screen. */
+/** Something that the user asked for, one at a time. A refusal too may mean that the screen is out of date. */
 export function useAction(): Action {
   const [state, setState] = useState<Omit<Action, "run">>({ busy: false });
+  const isRunning = useRef(false);
   async function run(work: () => Promise<unknown>): Promise<void> {
+    if (isRunning.current) return;
+    isRunning.current = true;
     setState({ busy: true });
     try {
       await work();
       setState({ busy: false });
-      refresh();
     } catch (error) {
       setState({ busy: false, error: asError(error) });
     }
+    isRunning.current = false;
+    refresh();
   }
   return { ...state, run };
 }

@@ -2,17 +2,15 @@ import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { Api } from "../sdk/engines/api.ts";
 
-/** `tenant` is the one that the admin key acts as. */
-export type Credentials = { apiKey: string; tenant?: string };
+/** Whose key it is. */
+export type Identity = { tenant: string; keyId: string; scope: "admin" | "full" | "read" };
 
-export interface Session {
+/** With the admin key, `tenant` is the one in the address. */
+export interface Session extends Identity {
   api: Api;
-  tenant: string;
-  scope: "admin" | "full" | "read";
+  /** With a reason, the server has refused the key. */
   signOut(reason?: string): void;
 }
-
-const STORED = "stepwell.credentials";
 
 const PATIENCE_MS = 30_000;
 
@@ -24,28 +22,8 @@ function fetchOrGiveUp(request: Request): Promise<Response> {
   return fetch(request, { cache: "no-store", signal }).finally(() => clearTimeout(timer));
 }
 
-export function connect({ apiKey, tenant }: Credentials): Api {
-  return new Api({
-    url: new URL(".", location.href).href,
-    apiKey,
-    tenant,
-    fetch: fetchOrGiveUp,
-  });
-}
-
-export function storedCredentials(): Credentials | undefined {
-  return JSON.parse(sessionStorage.getItem(STORED) ?? localStorage.getItem(STORED) ?? "null") ?? undefined;
-}
-
-/** Credentials last as long as the tab, unless they are to be remembered. */
-export function storeCredentials(credentials: Credentials, remember = false): void {
-  (remember ? localStorage : sessionStorage).setItem(STORED, JSON.stringify(credentials));
-}
-
-export function forgetCredentials(): void {
-  sessionStorage.removeItem(STORED);
-  localStorage.removeItem(STORED);
-}
+export const connect = (apiKey: string, tenant?: string): Api =>
+  new Api({ url: new URL(".", location.href).href, apiKey, tenant, fetch: fetchOrGiveUp });
 
 export const SessionContext = createContext<Session | undefined>(undefined);
 

@@ -3,7 +3,11 @@ import path from "node:path";
 import type { Browser, Locator, Page } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import type { Client } from "../support/client.ts";
+import { latch } from "../support/waiting.ts";
 import { launchChromium } from "./chromium.ts";
+
+const DESK = { width: 1280, height: 800 };
+export const PHONE = { width: 375, height: 740 };
 
 /** Gives a way to open the console in a fresh tab. A test fails if its page throws, breaks the policy or asks another host. */
 export function useBrowser() {
@@ -13,8 +17,8 @@ export function useBrowser() {
   });
   afterAll(() => browser?.close());
 
-  return async function open({ url, key }: Pick<Client, "url" | "key">, place = "") {
-    const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, reducedMotion: "reduce" });
+  return async function open({ url, key }: Pick<Client, "url" | "key">, place = "", viewport = DESK) {
+    const context = await browser.newContext({ viewport, reducedMotion: "reduce" });
     const page = await context.newPage();
     const faults: string[] = [];
     page.setDefaultTimeout(20_000);
@@ -45,6 +49,17 @@ export const press = (within: Page | Locator, name: string) =>
 /** The text of an element as it reads, which is polled until it matches. */
 export const expectText = (element: Locator) =>
   expect.poll(async () => (await element.innerText()).replace(/\s+/g, " ").trim());
+
+/** The name of what has the focus. */
+export const focused = (page: Page) =>
+  page.evaluate("document.activeElement.ariaLabel ?? document.activeElement.innerText.slice(0, 40)");
+
+/** The page no longer hears of changes, as in the seconds between two of its reads. Gives the way to end that. */
+export async function freeze(page: Page) {
+  const thawed = latch();
+  await page.route(/\/v1\/runs\?/, (route) => thawed.opened.then(() => route.continue()).catch(() => {}));
+  return thawed.open;
+}
 
 /** The waterfall's rows, indented by their depth. */
 export const outline = (page: Page) =>

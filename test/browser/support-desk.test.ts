@@ -78,6 +78,7 @@ it("starts the support desk, shows it streaming, approves the refund and shows t
   await expectText(page.getByRole("table", { name: "Usage by agent" })).toContain("support $0.0005 5 45");
   await page.getByRole("listitem", { name: /: \$0\.0005$/ }).waitFor();
   await photograph(page, "usage");
+  await press(page, "By run");
   const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Export CSV")]);
   expect((await (await download.createReadStream()).toArray()).join("")).toContain('"support",5,500');
 });

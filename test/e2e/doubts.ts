@@ -25,6 +25,14 @@ export const doubts = suite("calls in doubt", (t) => {
   const resume = (runId: string, body: object, headers?: Record<string, string>) =>
     t.api.call("POST", `/v1/runs/${runId}/resume`, body, headers);
 
+  it("refuse an answer that was meant for an earlier stop, though the same call is in doubt again", async () => {
+    t.web.rule = () => ({ drop: true });
+    const { runId, attempt, error } = await t.api.run({ manifest: manifestOf([post()]) });
+    const again = { callId: error.details.callId, retry: true, ifAttempt: attempt };
+    expect((await t.api.resume(runId, again)).stopReason).toBe("outcome_unknown");
+    expect([(await resume(runId, again)).body.error?.code, t.web.requests.length]).toEqual(["RUN_CHANGED", 2]);
+  });
+
   it.each([
     ["times out", use("wire"), undefined],
     ["loses its reply", mail, { drop: true }],

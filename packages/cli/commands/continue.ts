@@ -14,6 +14,7 @@ interface ResumeFlags extends WatchFlags, BudgetFlags {
   retry?: boolean;
   call?: string;
   by?: string;
+  ifAttempt?: number;
   idempotencyKey?: string;
 }
 
@@ -26,8 +27,8 @@ interface DecisionFlags extends WatchFlags {
 export function resume(io: Io, flags: ResumeFlags, runId: string): Promise<number> {
   checkDetach(flags);
   const outcome = flags.outcomeError === undefined ? flags.outcome : { error: flags.outcomeError };
-  const { retry, call: callId, by: decidedBy, idempotencyKey } = flags;
-  const request = { runId, budget: budgetOf(flags), outcome, retry, callId, decidedBy, idempotencyKey };
+  const { retry, call: callId, by: decidedBy, ifAttempt, idempotencyKey } = flags;
+  const request = { runId, budget: budgetOf(flags), outcome, retry, callId, decidedBy, ifAttempt, idempotencyKey };
   return withEngine(io, flags, async (engine) => {
     try {
       return await watch(io, engine, await engine.resume(request), flags);

@@ -69,9 +69,14 @@ function stepRows(steps: StepView[]): string[][] {
   });
 }
 
-export const inspect = (io: Io, flags: TargetFlags & { result?: boolean }, runId: string): Promise<void> =>
+export const inspect = (
+  io: Io,
+  flags: TargetFlags & { result?: boolean; input?: boolean },
+  runId: string,
+): Promise<void> =>
   withEngine(io, flags, async (engine) => {
     if (flags.result) return printJson(io, await engine.resultSoFar({ runId }));
+    if (flags.input) return printJson(io, await engine.input({ runId }));
     const run = await engine.view({ runId });
     const steps = await engine.steps(run);
     if (flags.format === "json") return printJson(io, { ...run, steps });
@@ -85,6 +90,7 @@ export const inspect = (io: Io, flags: TargetFlags & { result?: boolean }, runId
       Error: run.error && `${run.error.code}: ${run.error.message}`,
       Used: costOf(run),
       Owes: run.callbacksOwed ? plural(run.callbacksOwed, "callback") : undefined,
+      Callbacks: run.callbacksFailing && "The last attempt failed",
       Created: run.createdAt,
       Updated: run.updatedAt,
     };

@@ -37,9 +37,15 @@ export const list = (io: Io, flags: TargetFlags): Promise<void> =>
     for (const { name, problem } of triggers) if (problem) note(io, `${name} cannot act: ${problem}`, "red");
   });
 
-export const deliveries = (io: Io, flags: TargetFlags & { limit: number }, trigger: string): Promise<void> =>
+export const deliveries = (
+  io: Io,
+  flags: TargetFlags & { limit: number; outcome?: string; search?: string },
+  trigger: string,
+): Promise<void> =>
   withEngine(io, flags, async ({ api }) => {
-    const found = await take(api.list<Delivery>(route`/v1/triggers/${trigger}/deliveries`, "deliveries"), flags.limit);
+    const { outcome, search, limit } = flags;
+    const all = api.list<Delivery>(route`/v1/triggers/${trigger}/deliveries`, "deliveries", { outcome, search });
+    const found = await take(all, limit);
     printList(io, flags, "deliveries", found, ({ at, outcome, event, runId, reason }) => ({
       at,
       outcome,

@@ -17,7 +17,12 @@ export const automationCommands = (): CommandSpec[] => [
       {
         usage: "deliveries <trigger>",
         summary: "Show what became of each delivery, newest first",
-        options: [limitFlag(), ...targetFlags()],
+        options: [
+          new Option("--outcome <outcome>", "only those with this outcome, such as filtered"),
+          new Option("--search <text>", "only those with this in their id, event, run or reason"),
+          limitFlag(),
+          ...targetFlags(),
+        ],
         load: async () => (await triggers()).deliveries,
       },
       {

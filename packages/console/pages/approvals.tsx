@@ -1,13 +1,11 @@
 import type { JSX } from "preact";
-import type { Approval, RunView } from "../../engine/runs/views/shapes.ts";
+import { ApprovalList, type Asked } from "../approvals/list.tsx";
 import { useTitle } from "../browser.ts";
-import { ApprovalCard } from "../parts/approval.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";
-import { runLink } from "../place.ts";
 import { type Resource, useResource } from "../requests.ts";
 import type { RunList } from "./runs.tsx";
 
-type Inbox = { items: { run: RunView; approval: Approval }[]; more: boolean };
+type Inbox = { items: Asked[]; more: boolean };
 
 const useRuns = (filter: Record<string, string>): Resource<RunList> =>
   useResource("/v1/runs", { query: { ...filter, root: "true", limit: 100 }, everyMs: 5000 });
@@ -20,7 +18,6 @@ export function useInbox(): Resource<Inbox> {
   if (!suspended.data) return { error };
   const runs = new Map([...(running.data?.runs ?? []), ...suspended.data.runs].map((run) => [run.runId, run]));
   const items = [...runs.values()].flatMap((run) => run.approvals.map((approval) => ({ run, approval })));
-  // Oldest first, so that a new request does not move the button that someone is about to press.
   items.sort((a, b) => a.approval.requestedAt.localeCompare(b.approval.requestedAt));
   return { error, data: { items, more: suspended.data.next !== undefined } };
 }
@@ -35,12 +32,8 @@ export function ApprovalsPage({ inbox }: { inbox: Resource<Inbox> }): JSX.Elemen
       <Loaded from={inbox}>
         {({ items, more }) => (
           <>
+            <ApprovalList open={items} showsRun />
             {more && <p class="notice waiting">More runs are waiting. They appear as you decide these.</p>}
-            {items.map(({ run: { runId, agent }, approval }) => (
-              <ApprovalCard key={`${runId} ${approval.id}`} runId={runId} approval={approval}>
-                <a href={runLink(runId)}>{agent ?? runId}</a>
-              </ApprovalCard>
-            ))}
             {!items.length && (
               <Empty title="Nothing is waiting for a decision">
                 <p>Approval steps, and tool calls that need approval, appear here.</p>

@@ -3,7 +3,8 @@ import { useState } from "preact/hooks";
 import type { BulkAction, BulkFailure, BulkView } from "../../engine/bulk/store.ts";
 import { route } from "../../sdk/engines/api.ts";
 import { count, plural, words } from "../format.ts";
-import { Dialog, Field } from "../parts/dialog.tsx";
+import { Button } from "../parts/button.tsx";
+import { Dialog, Field, type Fields } from "../parts/dialog.tsx";
 import { Problem } from "../parts/states.tsx";
 import { runLink } from "../place.ts";
 import { useAction, useResource } from "../requests.ts";
@@ -26,10 +27,20 @@ export function BulkDialog({ filter, onStarted, onClose }: Props): JSX.Element {
   const { api } = useSession();
   const [action, setAction] = useState<BulkAction>("resume");
   const { data, error } = useResource<{ matched: number }>("/v1/bulk", { dryRun: { action, filter } });
-  const [key] = useState(`console ${Date.now()} ${Math.random()}`);
-  async function start(): Promise<void> {
-    const sent = { headers: { "idempotency-key": key }, body: { action, filter } };
-    onStarted((await api.request<BulkView>("POST", "/v1/bulk", sent)).bulkId);
+  const [sent] = useState(new Set<string | undefined>());
+
+  async function start(_: Fields, headers: Fields): Promise<void> {
+    const body = { action, filter };
+    // After a lost answer, it is the action itself that has changed the count.
+    if (!sent.has(headers["idempotency-key"])) {
+      const { matched } = await api.request<BulkView>("POST", "/v1/bulk", { body: { ...body, dryRun: true } });
+      if (matched !== data?.matched)
+        throw new Error(
+          `The filter now matches ${plural(matched, "run")}, so nothing was done. Confirm again to go on.`,
+        );
+    }
+    sent.add(headers["idempotency-key"]);
+    onStarted((await api.request<BulkView>("POST", "/v1/bulk", { headers, body })).bulkId);
   }
   return (
     <Dialog
@@ -41,7 +52,7 @@ export function BulkDialog({ filter, onStarted, onClose }: Props): JSX.Element {
       onClose={onClose}
     >
       <Field label="Action">
-        <select value={action} onChange={(event) => setAction(event.currentTarget.value as BulkAction)}>
+        <select name="action" value={action} onChange={(event) => setAction(event.currentTarget.value as BulkAction)}>
           {Object.keys(ACTIONS).map((one) => (
             <option key={one} value={one}>
               {words(one)}
@@ -50,6 +61,7 @@ export function BulkDialog({ filter, onStarted, onClose }: Props): JSX.Element {
         </select>
       </Field>
       <p class="muted">{ACTIONS[action]}</p>
+      {data && <p>A dry run matches {plural(data.matched, "run")}. Nothing has been changed yet.</p>}
       <Problem message={error?.message} />
     </Dialog>
   );
@@ -73,6 +85,7 @@ export function BulkCard({ bulkId }: { bulkId: string }): JSX.Element {
           {words(action)}: {count(done)} of {plural(matched, "run")} done, {count(failed)} failed.{" "}
           {stopped ? "Stopped." : isOver && "Completed."}
         </p>
+        <progress aria-label="Progress" max={matched || 1} value={matched ? done + failed : 1} />
         <ul>
           {failures.map(({ runId, error }) => (
             <li key={runId}>
@@ -85,11 +98,9 @@ export function BulkCard({ bulkId }: { bulkId: string }): JSX.Element {
             </li>
           )}
         </ul>
-        <Problem message={stopping.error?.message} />
+        <Problem message={(stopping.error ?? error)?.message} />
         {!isOver && !stopped && scope !== "read" && (
-          <button type="button" onClick={() => stopping.run(() => api.request("POST", `${path}/stop`))}>
-            Stop
-          </button>
+          <Button onPress={() => stopping.run(() => api.request("POST", `${path}/stop`))}>Stop</Button>
         )}
       </div>
     </article>

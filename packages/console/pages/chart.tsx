@@ -1,8 +1,11 @@
 import type { JSX } from "preact";
 
+/** `day` may be a month, as 2030-01. */
 export type Point = { day: string; amount: number };
 
 const dayFormat = new Intl.DateTimeFormat("en-US", { month: "short", day: "numeric", timeZone: "UTC" });
+
+const monthFormat = new Intl.DateTimeFormat("en-US", { month: "short", year: "numeric", timeZone: "UTC" });
 
 /** The least round number that is not below `amount`, and whose half is whole. */
 function ceilingOf(amount: number): number {
@@ -24,7 +27,8 @@ export function Chart({ label, points, format }: Props): JSX.Element {
       </div>
       <ol>
         {points.map(({ day, amount }, index) => {
-          const date = dayFormat.format(new Date(day));
+          const date = (day.length > 7 ? dayFormat : monthFormat).format(new Date(day));
+          const fromEnd = (points.length - 1 - index) / labelEvery;
           return (
             <li key={day} aria-label={`${date}: ${format(amount)}`}>
               <i style={{ height: amount ? `max(2px, ${(amount / top) * 100}%)` : "0" }}>
@@ -32,7 +36,7 @@ export function Chart({ label, points, format }: Props): JSX.Element {
                   {date} · {format(amount)}
                 </b>
               </i>
-              {(points.length - 1 - index) % labelEvery === 0 && <small>{date}</small>}
+              {Number.isInteger(fromEnd) && <small class={fromEnd % 3 ? "minor" : undefined}>{date}</small>}
             </li>
           );
         })}

@@ -1,16 +1,17 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
 import { STATUS_OF, STATUSES, type StopReason } from "../../core/record/run.ts";
 import { asText } from "../../core/values/json.ts";
 import type { RunView } from "../../engine/runs/views/shapes.ts";
 import { useTitle } from "../browser.ts";
 import { count, duration, money, words } from "../format.ts";
-import { Segments, Select } from "../parts/choice.tsx";
+import { Entry, Segments, Select } from "../parts/choice.tsx";
+import { Opener } from "../parts/dialog.tsx";
 import { Badge, Time } from "../parts/figures.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";
 import { type Column, Pager, Table } from "../parts/table.tsx";
-import { go, linkTo, type Query, runLink } from "../place.ts";
+import { change as changeView, go, linkTo, type Query, runLink } from "../place.ts";
 import { useResource } from "../requests.ts";
+import { BroadcastDialog } from "../run/signal.tsx";
 import { elapsedMs, STOP_TITLES, titleOf, whyStopped } from "../run/summary.ts";
 import { useSession } from "../session.ts";
 import { STATE_OF } from "../timeline/span.ts";
@@ -29,7 +30,16 @@ const COLUMNS: Column<RunView>[] = [
     ),
   },
   { title: "Run", cell: ({ runId }) => <code class="muted short">{runId}</code> },
-  { title: "Outcome", kind: "fill", cell: (run) => whyStopped(run) ?? asText(run.output) },
+  {
+    title: "Outcome",
+    kind: "fill",
+    cell: (run) => (
+      <>
+        {run.callbacksFailing && <Badge state="failed">Callbacks failing</Badge>}{" "}
+        {whyStopped(run) ?? asText(run.output)}
+      </>
+    ),
+  },
   { title: "Steps", kind: "number", cell: ({ usage }) => count(usage.steps) },
   { title: "Tokens", kind: "number", cell: ({ usage }) => count(usage.totalTokens) },
   { title: "Charged", kind: "number", cell: (run) => money(run.chargedMicroUsd) },
@@ -42,14 +52,12 @@ function Moment(props: { label: string; value?: string; onChange(value: string |
   const time = new Date(props.value ?? "");
   const local = new Date(+time - time.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 16);
   return (
-    <label class="check">
-      {props.label}
-      <input
-        type="datetime-local"
-        defaultValue={local}
-        onChange={({ currentTarget }) => props.onChange(new Date(currentTarget.value).toJSON() ?? undefined)}
-      />
-    </label>
+    <Entry
+      label={props.label}
+      type="datetime-local"
+      value={local}
+      onChange={(value) => props.onChange(new Date(value).toJSON() ?? undefined)}
+    />
   );
 }
 
@@ -58,7 +66,6 @@ export function RunsPage({ query, onStart }: { query: Query; onStart?(): void })
   const [, key = "", value = ""] = /^\s*([^=]*?)\s*(?:=\s*(.*?)\s*)?$/s.exec(field ?? "") ?? [];
   const filter = { status, stopReason, agent, from, to };
   const isFiltered = Boolean(key || Object.values(filter).some(Boolean));
-  const [isActing, setActing] = useState(false);
   const { scope } = useSession();
   const list = useResource<RunList>("/v1/runs", {
     query: { ...filter, ...(key && { [`metadata.${key}`]: value }), after, root: subRuns ? undefined : "true" },
@@ -69,7 +76,7 @@ export function RunsPage({ query, onStart }: { query: Query; onStart?(): void })
   const reasons = Object.entries(STOP_TITLES).filter(
     ([reason]) => !status || STATUS_OF[reason as StopReason] === status,
   );
-  const change = (changes: Query): void => go(linkTo("runs", { ...query, after: undefined, ...changes }));
+  const change = (changes: Query): void => changeView({ after: undefined, ...changes });
   useTitle("Runs");
 
   const none =
@@ -92,21 +99,23 @@ export function RunsPage({ query, onStart }: { query: Query; onStart?(): void })
     <>
       <header class="heading">
         <h1>Runs</h1>
-        {isFiltered && scope !== "read" && (
+        {scope !== "read" && (
           <div class="actions">
-            <button type="button" onClick={() => setActing(true)}>
-              Act on all
-            </button>
+            {isFiltered && (
+              <Opener label="Act on all">
+                {(onClose) => (
+                  <BulkDialog
+                    filter={{ ...filter, metadata: key ? { [key]: value } : undefined }}
+                    onStarted={(bulk) => change({ bulk })}
+                    onClose={onClose}
+                  />
+                )}
+              </Opener>
+            )}
+            <Opener label="Send a signal">{(onClose) => <BroadcastDialog onClose={onClose} />}</Opener>
           </div>
         )}
       </header>
-      {isActing && (
-        <BulkDialog
-          filter={{ ...filter, metadata: key ? { [key]: value } : undefined }}
-          onStarted={(bulk) => change({ bulk })}
-          onClose={() => setActing(false)}
-        />
-      )}
       {bulk && <BulkCard key={bulk} bulkId={bulk} />}
       <div class="toolbar">
         <Segments
@@ -143,12 +152,11 @@ export function RunsPage({ query, onStart }: { query: Query; onStart?(): void })
         />
       </div>
       <div class="toolbar">
-        <input
-          aria-label="Metadata"
+        <Entry
+          label="Metadata"
           placeholder="Metadata, as key=value"
-          defaultValue={field}
-          key={field}
-          onChange={({ currentTarget }) => change({ field: currentTarget.value })}
+          value={field}
+          onChange={(field) => change({ field })}
         />
         <Moment label="Created from" value={from} onChange={(from) => change({ from })} />
         <Moment label="before" value={to} onChange={(to) => change({ to })} />
@@ -158,7 +166,7 @@ export function RunsPage({ query, onStart }: { query: Query; onStart?(): void })
           <>
             {runs.length > 0 && <Table label="Runs" rows={runs} columns={COLUMNS} keyOf={({ runId }) => runId} />}
             {!runs.length && (next ? <Empty title="None so far. The next page looks further back" /> : none)}
-            <Pager after={after} next={next} onPage={(after) => change({ after })} />
+            <Pager after={after} next={next} />
           </>
         )}
       </Loaded>

@@ -1,9 +1,11 @@
 import type { JSX } from "preact";
+import { useState } from "preact/hooks";
 import type { RunView } from "../../engine/runs/views/shapes.ts";
 import type { ScheduleView } from "../../engine/schedules/manage.ts";
 import { route } from "../../sdk/engines/api.ts";
-import { useTitle } from "../browser.ts";
+import { randomKey, useTitle } from "../browser.ts";
 import { words } from "../format.ts";
+import { Button } from "../parts/button.tsx";
 import { Badge, Time } from "../parts/figures.tsx";
 import { Empty, Loaded, Problem } from "../parts/states.tsx";
 import { type Column, Pager, Table } from "../parts/table.tsx";
@@ -19,7 +21,7 @@ function Last({ last }: ScheduleView): JSX.Element | null {
   return (
     <>
       <Badge state={STATES[outcome]}>{words(outcome)}</Badge> <Time at={scheduledFor} />{" "}
-      {runId ? <a href={runLink(runId)}>Open the run</a> : <span title={reason}>{reason}</span>}
+      {runId ? <a href={runLink(runId)}>Open the run</a> : reason}
     </>
   );
 }
@@ -32,17 +34,19 @@ function Controls({
   action: Action;
 }): JSX.Element | null {
   const { api, scope } = useSession();
-  const post = <T,>(verb: string): Promise<T> => api.request("POST", route`/v1/schedules/${id}/${verb}`);
+  // A second press after a lost answer starts no second run.
+  const [headers] = useState(() => ({ "idempotency-key": randomKey() }));
+  const post = <T,>(verb: string): Promise<T> => api.request("POST", route`/v1/schedules/${id}/${verb}`, { headers });
   const runNow = (): Promise<void> => post<RunView>("run").then(({ runId }) => go(runLink(runId)));
   if (scope === "read") return null;
   return (
     <div class="actions">
-      <button type="button" disabled={action.busy} onClick={() => action.run(() => post(paused ? "resume" : "pause"))}>
+      <Button off={action.busy} onPress={() => action.run(() => post(paused ? "resume" : "pause"))}>
         {paused ? "Resume" : "Pause"}
-      </button>
-      <button type="button" disabled={action.busy} onClick={() => action.run(runNow)}>
+      </Button>
+      <Button off={action.busy} onPress={() => action.run(runNow)}>
         Run now
-      </button>
+      </Button>
     </div>
   );
 }
@@ -62,7 +66,7 @@ const columnsWith = (action: Action): Column<ScheduleView>[] => [
     title: "Next",
     cell: ({ paused, next: [at] }) => (paused ? <Badge state="waiting">Paused</Badge> : at && <Time at={at} />),
   },
-  { title: "Last", kind: "fill", cell: (schedule) => <Last {...schedule} /> },
+  { title: "Last", kind: "prose", cell: (schedule) => <Last {...schedule} /> },
   { title: "Actions", kind: "number", cell: (schedule) => <Controls schedule={schedule} action={action} /> },
 ];
 
@@ -91,7 +95,7 @@ export function SchedulesPage({ query: { after } }: { query: Query }): JSX.Eleme
                 </p>
               </Empty>
             )}
-            <Pager after={after} next={next} onPage={(after) => go(linkTo("schedules", { after }))} />
+            <Pager after={after} next={next} />
           </>
         )}
       </Loaded>

@@ -3,9 +3,8 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { useTitle } from "../browser.ts";
 import { Field, fieldsOf } from "../parts/dialog.tsx";
 import { Problem } from "../parts/states.tsx";
-import type { Credentials } from "../session.ts";
 
-type Props = { problem?: string; onSubmit(credentials: Credentials, remember: boolean): void };
+type Props = { problem?: string; onSubmit(apiKey: string, remember: boolean): void };
 
 export function SignIn({ problem, onSubmit }: Props): JSX.Element {
   const input = useRef<HTMLInputElement>(null);
@@ -18,7 +17,7 @@ export function SignIn({ problem, onSubmit }: Props): JSX.Element {
         onSubmit={(event) => {
           event.preventDefault();
           const { apiKey = "", remember } = fieldsOf(event.currentTarget);
-          onSubmit({ apiKey }, remember !== undefined);
+          onSubmit(apiKey, remember !== undefined);
         }}
       >
         <h1 class="brand">

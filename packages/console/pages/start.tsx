@@ -16,14 +16,8 @@ export function StartDialog({ onClose }: { onClose(): void }): JSX.Element {
   const resource = useResource<{ agents: Agent[] }>("/v1/agents");
   const [chosen, setChosen] = useState<string>();
   const agent = resource.data?.agents.find(({ id }) => id === (chosen ?? id));
-  // Sending the same form again, after an answer was lost, must not start a second run.
-  const keys = useRef(new Map<string, string>()).current;
-
-  async function start(fields: Fields): Promise<void> {
+  async function start(fields: Fields, headers: Fields): Promise<void> {
     const body = startRequest(agent as Agent, fields);
-    const sent = JSON.stringify(body);
-    if (!keys.has(sent)) keys.set(sent, crypto.getRandomValues(new Uint32Array(4)).join("-"));
-    const headers = { "idempotency-key": keys.get(sent) };
     go(runLink((await api.request<RunView>("POST", "/v1/runs", { body, headers })).runId));
   }
 
@@ -42,6 +36,7 @@ export function StartDialog({ onClose }: { onClose(): void }): JSX.Element {
                 />
                 <small>{agent.description}</small>
               </Field>
+              <input type="hidden" name="agent" value={agent.id} />
               <AgentFields key={agent.id} agent={agent} focus={chosen === undefined} />
             </>
           ) : (

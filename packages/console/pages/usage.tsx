@@ -3,14 +3,16 @@ import { own } from "../../core/values/json.ts";
 import type { StatementRow, UsageView } from "../../engine/billing/statements.ts";
 import { useTitle } from "../browser.ts";
 import { count, money } from "../format.ts";
-import { Segments } from "../parts/choice.tsx";
+import { Entry, Segments } from "../parts/choice.tsx";
 import { Stat } from "../parts/figures.tsx";
-import { Empty, Loaded } from "../parts/states.tsx";
+import { Empty, Loaded, ReadProblem } from "../parts/states.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { Download } from "../parts/value.tsx";
-import { go, linkTo, type Query } from "../place.ts";
+import { change, linkTo, type Query, runLink } from "../place.ts";
 import { type Resource, useResource } from "../requests.ts";
+import { useSession } from "../session.ts";
 import { Chart } from "./chart.tsx";
+import { type Period, periodOf, pointsOf, presets } from "./period.ts";
 
 type Measure = { title: string; field: Exclude<keyof StatementRow, "day" | "agent" | "runId">; format: typeof count };
 
@@ -22,33 +24,43 @@ const MEASURES: Record<string, Measure> = {
   model: { title: "Model cost", field: "modelCostMicroUsd", format: money },
 };
 
-const PERIODS = [7, 30, 90];
-const DAY_MS = 86_400_000;
+const GROUPINGS: Record<string, Column<StatementRow>[]> = {
+  day: [{ title: "Day", kind: "fill", cell: ({ day }) => day }],
+  agent: [
+    {
+      title: "Agent",
+      kind: "fill",
+      cell: ({ agent }) => (agent ? <a href={linkTo("runs", { agent })}>{agent}</a> : "Unnamed"),
+    },
+  ],
+  run: [
+    { title: "Run", cell: ({ runId = "" }) => <a href={runLink(runId)}>{runId}</a> },
+    { title: "Agent", kind: "fill", cell: ({ agent }) => agent },
+  ],
+};
 
-const COLUMNS: Column<StatementRow>[] = [
-  {
-    title: "Agent",
-    kind: "fill",
-    cell: ({ agent }) => (agent ? <a href={linkTo("runs", { agent })}>{agent}</a> : "Unnamed"),
-  },
-  ...Object.values(MEASURES).map(
-    ({ title, field, format }): Column<StatementRow> => ({ title, kind: "number", cell: (row) => format(row[field]) }),
-  ),
-];
+const AMOUNTS = Object.values(MEASURES).map(
+  ({ title, field, format }): Column<StatementRow> => ({ title, kind: "number", cell: (row) => format(row[field]) }),
+);
 
-const useStatement = (by: string, from?: string): Resource<{ rows: StatementRow[] }> =>
-  useResource("/v1/usage/statement", { query: { by, from } });
+const SHOWN_ROWS = 400;
+const EVERY_MS = 10_000;
+
+const useStatement = (by: string | undefined, period: Period): Resource<{ rows: StatementRow[] }> =>
+  useResource(by && "/v1/usage/statement", { query: { by, ...period }, everyMs: EVERY_MS });
 
 export function UsagePage({ query }: { query: Query }): JSX.Element {
-  const length = PERIODS.find((period) => period === Number(query.days)) ?? 30;
-  const days = Array.from({ length }, (_, at) =>
-    new Date(Date.now() - (length - 1 - at) * DAY_MS).toISOString().slice(0, 10),
-  );
+  const { tenant } = useSession();
+  const period = periodOf(query, Date.now());
+  const { from, to } = period;
+  const named = presets(Date.now());
+  const by = own(GROUPINGS, query.by ?? "") ? (query.by as string) : "agent";
   const { title, field, format } = own(MEASURES, query.measure ?? "") ?? CHARGED;
-  const totals = useResource<UsageView>("/v1/usage").data;
-  const byDay = useStatement("day", days[0]);
-  const byAgent = useStatement("agent", days[0]).data?.rows.toSorted((a, b) => b[field] - a[field]);
-  const change = (changes: Query): void => go(linkTo("usage", { ...query, ...changes }));
+  const { data: totals, error } = useResource<UsageView>("/v1/usage", { everyMs: EVERY_MS });
+  const byDay = useStatement("day", period);
+  const grouped = useStatement(by === "day" ? undefined : by, period);
+  const listed =
+    by === "day" ? byDay.data?.rows.toReversed() : grouped.data?.rows.toSorted((a, b) => b[field] - a[field]);
   useTitle("Usage");
 
   return (
@@ -57,23 +69,38 @@ export function UsagePage({ query }: { query: Query }): JSX.Element {
         <h1>Usage</h1>
         <span class="muted">Days are UTC</span>
         <div class="actions">
-          <Download url={`/v1/usage/statement?by=run&format=csv&from=${days[0]}`} name="usage.csv" label="Export CSV" />
+          <Download
+            url={`/v1/usage/statement?${new URLSearchParams({ by, from, to, format: "csv" })}`}
+            name={`usage-${tenant}-by-${by}-${from}-to-${to}.csv`}
+            label="Export CSV"
+          />
         </div>
       </header>
       <div class="toolbar">
         <Segments
           label="Period"
-          value={String(length)}
-          options={PERIODS.map((period) => [String(period), `${period} days`])}
-          onChange={(days) => change({ days })}
+          value={Object.keys(named).find((name) => named[name]?.from === from && named[name]?.to === to) ?? ""}
+          options={Object.keys(named).map((name) => [name, name])}
+          onChange={(name) => change({ ...named[name] })}
         />
+        <Entry label="From" type="date" value={from} onChange={(from) => from && change({ from, to })} />
+        <Entry label="To" type="date" value={to} onChange={(to) => to && change({ from, to })} />
+      </div>
+      <div class="toolbar">
         <Segments
           label="Measure"
           value={query.measure ?? "charged"}
           options={Object.entries(MEASURES).map(([name, { title }]) => [name, title])}
           onChange={(measure) => change({ measure })}
         />
+        <Segments
+          label="Grouping"
+          value={by}
+          options={Object.keys(GROUPINGS).map((name) => [name, `By ${name}`])}
+          onChange={(by) => change({ by })}
+        />
       </div>
+      {!byDay.error && <ReadProblem error={error ?? grouped.error} />}
       <Loaded from={byDay}>
         {({ rows }) => (
           <>
@@ -97,14 +124,25 @@ export function UsagePage({ query }: { query: Query }): JSX.Element {
             {rows.length ? (
               <Chart
                 label={`${title} by day`}
-                points={days.map((day) => ({ day, amount: rows.find((row) => row.day === day)?.[field] ?? 0 }))}
+                points={pointsOf(
+                  period,
+                  rows.map((row) => [row.day ?? "", row[field]]),
+                )}
                 format={format}
               />
             ) : (
-              <Empty title={`Nothing was used in the last ${length} days`} />
+              <Empty title={`Nothing was used from ${from} to ${to}`} />
             )}
-            {!!byAgent?.length && (
-              <Table label="Usage by agent" rows={byAgent} columns={COLUMNS} keyOf={({ agent = "" }) => agent} />
+            {!!listed?.length && (
+              <Table
+                label={`Usage by ${by}`}
+                rows={listed.slice(0, SHOWN_ROWS)}
+                columns={[...(GROUPINGS[by] ?? []), ...AMOUNTS]}
+                keyOf={({ day, agent, runId }) => `${day} ${agent} ${runId}`}
+              />
+            )}
+            {listed && listed.length > SHOWN_ROWS && (
+              <p class="muted">The export has all {count(listed.length)} rows.</p>
             )}
           </>
         )}

@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
 
 interface ChoiceProps {
   label: string;
@@ -26,3 +27,37 @@ export const Select = ({ label, value, options, onChange }: ChoiceProps): JSX.El
     ))}
   </select>
 );
+
+interface EntryProps {
+  label: string;
+  type?: "search" | "date" | "datetime-local";
+  placeholder?: string;
+  value?: string;
+  onChange(value: string): void;
+}
+
+/** A field of the address. It is taken on Enter or on leaving it, and what is being typed outlasts a redraw. */
+export function Entry({ label, type = "search", placeholder, value = "", onChange }: EntryProps): JSX.Element {
+  const input = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => {
+    // A date's parts are typed one by one, and setting it would start that over.
+    if (
+      input.current &&
+      input.current.value !== value &&
+      (type === "search" || input.current !== document.activeElement)
+    )
+      input.current.value = value;
+  }, [value]);
+  return (
+    <label class="check">
+      {!placeholder && label}
+      <input
+        {...({ type } as { type: "search" })}
+        ref={input}
+        aria-label={label}
+        placeholder={placeholder}
+        onChange={({ currentTarget }) => onChange(currentTarget.value)}
+      />
+    </label>
+  );
+}

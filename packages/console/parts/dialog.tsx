@@ -1,5 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { randomKey } from "../browser.ts";
 import { useAction } from "../requests.ts";
 import { Problem } from "./states.tsx";
 
@@ -12,7 +13,8 @@ interface DialogProps {
   confirm: string;
   danger?: boolean;
   disabled?: boolean;
-  onSubmit(fields: Fields): Promise<unknown>;
+  /** `once` has the headers with which the same form, sent again after a lost answer, counts once. */
+  onSubmit(fields: Fields, once: Record<string, string>): Promise<unknown>;
   onClose(): void;
   children: ComponentChildren;
 }
@@ -21,6 +23,7 @@ interface DialogProps {
 export function Dialog({ title, confirm, danger, disabled, onSubmit, onClose, children }: DialogProps): JSX.Element {
   const dialog = useRef<HTMLDialogElement>(null);
   const { busy, error, run } = useAction();
+  const [keys] = useState(new Map<string, string>());
   const close = (): void => dialog.current?.close();
   useLayoutEffect(() => dialog.current?.showModal(), []);
   return (
@@ -32,7 +35,9 @@ export function Dialog({ title, confirm, danger, disabled, onSubmit, onClose, ch
         onSubmit={(event) => {
           event.preventDefault();
           const fields = fieldsOf(event.currentTarget);
-          if (!busy && !disabled) void run(() => onSubmit(fields).then(close));
+          const key = keys.get(JSON.stringify(fields)) ?? randomKey();
+          keys.set(JSON.stringify(fields), key);
+          if (!disabled) void run(() => onSubmit(fields, { "idempotency-key": key }).then(close));
         }}
       >
         <h2>{title}</h2>
@@ -42,12 +47,27 @@ export function Dialog({ title, confirm, danger, disabled, onSubmit, onClose, ch
           <button type="button" onClick={close}>
             Close
           </button>
-          <button type="submit" class={danger ? "danger" : "primary"} disabled={busy || disabled}>
+          <button type="submit" class={danger ? "danger" : "primary"} aria-disabled={busy || disabled}>
             {confirm}
           </button>
         </footer>
       </form>
     </dialog>
+  );
+}
+
+type OpenerProps = { label: string; class?: string; children(onClose: () => void): ComponentChildren };
+
+/** A button that opens a dialog. */
+export function Opener({ label, class: kind, children }: OpenerProps): JSX.Element {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <>
+      <button type="button" class={kind} onClick={() => setOpen(true)}>
+        {label}
+      </button>
+      {isOpen && children(() => setOpen(false))}
+    </>
   );
 }
 

@@ -16,7 +16,7 @@ export const Problem = ({ message }: { message?: string }): JSX.Element | null =
     </p>
   ) : null;
 
-function ReadProblem({ error }: { error?: StepwellError }): JSX.Element {
+export function ReadProblem({ error }: { error?: StepwellError }): JSX.Element {
   if (error?.code !== "SERVER_UNREACHABLE") return <Problem message={error?.message} />;
   return (
     <p class="notice waiting" role="alert">

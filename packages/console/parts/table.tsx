@@ -1,9 +1,11 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useRef } from "preact/hooks";
 import { useShortcuts } from "../browser.ts";
+import { change } from "../place.ts";
+import { Button } from "./button.tsx";
 
-/** `kind` is the class of the column's cells: "number" aligns right, and "fill" takes the room that is left. */
-export type Column<Row> = { title: string; kind?: "number" | "fill"; cell(row: Row): ComponentChildren };
+/** `kind` is the class of the column's cells: "number" aligns right. "fill" and "prose" take the room that is left, and only "prose" wraps. */
+export type Column<Row> = { title: string; kind?: "number" | "fill" | "prose"; cell(row: Row): ComponentChildren };
 
 interface TableProps<Row> {
   label: string;
@@ -36,7 +38,7 @@ export function Table<Row>({ label, rows, columns, keyOf }: TableProps<Row>): JS
           {rows.map((row) => (
             <tr key={keyOf(row)}>
               {columns.map(({ title, kind, cell }) => (
-                <td key={title} class={kind}>
+                <td key={title} class={kind} data-title={title}>
                   {cell(row)}
                 </td>
               ))}
@@ -48,16 +50,15 @@ export function Table<Row>({ label, rows, columns, keyOf }: TableProps<Row>): JS
   );
 }
 
-type PagerProps = { after?: string; next?: string; onPage(after?: string): void };
-
-export const Pager = ({ after, next, onPage }: PagerProps): JSX.Element | null =>
+/** The page is `after` in the address. */
+export const Pager = ({ after, next }: { after?: string; next?: string }): JSX.Element | null =>
   after || next ? (
     <nav class="pager" aria-label="Pages">
-      <button type="button" disabled={!after} onClick={() => onPage()}>
+      <Button off={!after} onPress={() => change({ after: undefined })}>
         First page
-      </button>
-      <button type="button" disabled={!next} onClick={() => onPage(next)}>
+      </Button>
+      <Button off={!next} onPress={() => change({ after: next })}>
         Next page
-      </button>
+      </Button>
     </nav>
   ) : null;

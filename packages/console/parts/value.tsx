@@ -5,6 +5,7 @@ import { saveFile } from "../browser.ts";
 import { count, plural } from "../format.ts";
 import { useAction } from "../requests.ts";
 import { useSession } from "../session.ts";
+import { Button } from "./button.tsx";
 import { Problem } from "./states.tsx";
 
 const TEXT_LENGTH = 10_000;
@@ -68,13 +69,13 @@ export function Download({ url, name, label }: DownloadProps): JSX.Element {
   const { busy, error, run } = useAction();
   const save = async (): Promise<void> => {
     const { pathname, search } = new URL(url, location.href);
-    saveFile(name, await (await api.send("GET", pathname + search)).blob());
+    saveFile(name, await (await api.send("GET", pathname.slice(pathname.lastIndexOf("/v1/")) + search)).blob());
   };
   return (
     <>
-      <button type="button" disabled={busy} onClick={() => run(save)}>
+      <Button off={busy} onPress={() => run(save)}>
         {label}
-      </button>
+      </Button>
       <Problem message={error?.message} />
     </>
   );

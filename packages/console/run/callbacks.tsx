@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
 import type { CallbackAttempt } from "../../engine/callbacks/attempts.ts";
 import { route } from "../../sdk/engines/api.ts";
 import { duration } from "../format.ts";
+import { Button } from "../parts/button.tsx";
 import { Badge, Time } from "../parts/figures.tsx";
 import { Empty, Loaded, Problem } from "../parts/states.tsx";
 import { type Column, Pager, Table } from "../parts/table.tsx";
@@ -18,16 +18,15 @@ const COLUMNS: Column<CallbackAttempt>[] = [
   { title: "Attempt", cell: ({ attempt }) => attempt ?? "Resent" },
   {
     title: "Answer",
-    kind: "fill",
-    cell: ({ status, error }) => <span title={error?.message}>{error?.message ?? status}</span>,
+    kind: "prose",
+    cell: ({ status, error }) => error?.message ?? status,
   },
   { title: "Took", kind: "number", cell: ({ durationMs }) => duration(durationMs) },
   { title: "Sent", kind: "number", cell: ({ at }) => <Time at={at} /> },
 ];
 
-export function Callbacks({ runId }: { runId: string }): JSX.Element {
+export function Callbacks({ runId, after }: { runId: string; after?: string }): JSX.Element {
   const { api, scope } = useSession();
-  const [after, setAfter] = useState<string>();
   const { busy, error, run } = useAction();
   const resource = useResource<{ attempts: CallbackAttempt[]; next?: string }>(route`/v1/runs/${runId}/callbacks`, {
     query: { after },
@@ -36,14 +35,13 @@ export function Callbacks({ runId }: { runId: string }): JSX.Element {
   const resend: Column<CallbackAttempt> = {
     title: "",
     cell: ({ cursor }) => (
-      <button
-        type="button"
+      <Button
         class="link"
-        disabled={busy}
-        onClick={() => run(() => api.request("POST", route`/v1/runs/${runId}/callbacks/${cursor}/resend`))}
+        off={busy}
+        onPress={() => run(() => api.request("POST", route`/v1/runs/${runId}/callbacks/${cursor}/resend`))}
       >
         Resend
-      </button>
+      </Button>
     ),
   };
   return (
@@ -58,7 +56,7 @@ export function Callbacks({ runId }: { runId: string }): JSX.Element {
               columns={scope === "read" ? COLUMNS : [...COLUMNS, resend]}
               keyOf={({ cursor, at, attempt }) => `${cursor} ${at} ${attempt}`}
             />
-            <Pager after={after} next={next} onPage={setAfter} />
+            <Pager after={after} next={next} />
           </>
         ) : (
           <Empty title="No callbacks have been sent">

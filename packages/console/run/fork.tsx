@@ -5,7 +5,7 @@ import type { RunView } from "../../engine/runs/views/shapes.ts";
 import type { StepView } from "../../engine/runs/views/steps.ts";
 import { route } from "../../sdk/engines/api.ts";
 import { plural } from "../format.ts";
-import { Dialog, Field } from "../parts/dialog.tsx";
+import { Dialog, Field, type Fields } from "../parts/dialog.tsx";
 import { Problem } from "../parts/states.tsx";
 import { go, runLink } from "../place.ts";
 import { useResource } from "../requests.ts";
@@ -42,10 +42,11 @@ export function ForkDialog({ run, onClose }: { run: RunView; onClose(): void }):
   const from = chosen || (mayTakeOver ? undefined : begun.at(-1)?.stepId);
   const { data: preview, error } = useResource<ForkPreview>(mayTakeOver || from ? path : undefined, {
     dryRun: { from },
+    // Someone else may resume or fork it meanwhile, which changes what a fork repeats.
+    version: run.updatedAt,
   });
-  const [key] = useState(`console ${Date.now()} ${Math.random()}`);
-  async function fork(): Promise<void> {
-    const made = await api.request<RunView>("POST", path, { headers: { "idempotency-key": key }, body: { from } });
+  async function fork(_: Fields, headers: Fields): Promise<void> {
+    const made = await api.request<RunView>("POST", path, { headers, body: { from } });
     go(runLink(made.runId));
   }
   return (
@@ -58,7 +59,7 @@ export function ForkDialog({ run, onClose }: { run: RunView; onClose(): void }):
       onClose={onClose}
     >
       <Field label="Go on from">
-        <select value={from ?? ""} onChange={(event) => setChosen(event.currentTarget.value)}>
+        <select name="from" value={from ?? ""} onChange={(event) => setChosen(event.currentTarget.value)}>
           {mayTakeOver && <option value="">Where it failed</option>}
           {begun.map(({ stepId }) => (
             <option key={stepId}>{stepId}</option>

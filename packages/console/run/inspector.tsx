@@ -5,6 +5,7 @@ import { Badge } from "../parts/figures.tsx";
 import { Download, Text, Value } from "../parts/value.tsx";
 import { runLink } from "../place.ts";
 import { endOf, type Shown, type Span, stateOf, workOf } from "../timeline/span.ts";
+import { RunInputView } from "./input.tsx";
 import { Transcript } from "./transcript.tsx";
 
 const SHOWN_NOTES = 100;
@@ -13,6 +14,7 @@ const RESPONSE_LENGTH = 200_000;
 const TITLES: Partial<Record<Span["kind"], [input: string, output: string]>> = {
   tool: ["Arguments", "Result"],
   approval: ["Asked", "Response"],
+  iteration: ["Item", "Result"],
 };
 
 const Section = ({ title, children }: { title: string; children: ComponentChildren }): JSX.Element | null =>
@@ -53,7 +55,7 @@ export function Inspector({ span, now, run }: { span: Span; now: number; run?: R
     <aside class="inspector" aria-label="Details">
       <header>
         <h2>{span.label}</h2>
-        <Badge state={state}>{span.hint === "skipped" ? "Skipped" : words(state)}</Badge>
+        <Badge state={state}>{span.hint === "skipped" ? "Skipped" : (span.outcome ?? words(state))}</Badge>
         <p class="muted">{factsOf(span, now)}</p>
       </header>
       {span.runId && !run && <a href={runLink(span.runId)}>Open the sub-run</a>}
@@ -64,6 +66,7 @@ export function Inspector({ span, now, run }: { span: Span; now: number; run?: R
           </p>
         )}
       </Section>
+      <Section title="Thrown at">{span.stack && <pre>{span.stack}</pre>}</Section>
       <Section title="What happened">
         {notes.length > 0 && (
           <ol class="notes">
@@ -75,7 +78,7 @@ export function Inspector({ span, now, run }: { span: Span; now: number; run?: R
           </ol>
         )}
       </Section>
-      <Section title={inputTitle}>{show(span.input)}</Section>
+      <Section title={inputTitle}>{span.runId ? <RunInputView runId={span.runId} /> : show(span.input)}</Section>
       <Section title="Reasoning">{reasoning && <Text of={reasoning} />}</Section>
       <Section title="Response">
         {text && (

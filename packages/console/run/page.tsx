@@ -2,13 +2,13 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { isActive, isFinal, type Status } from "../../core/record/run.ts";
 import type { RunView } from "../../engine/runs/views/shapes.ts";
+import { ApprovalList } from "../approvals/list.tsx";
 import { useNow, useTitle } from "../browser.ts";
 import { count, duration, money, plural } from "../format.ts";
-import { ApprovalCard } from "../parts/approval.tsx";
 import { Segments } from "../parts/choice.tsx";
 import { Badge, Stat, Time } from "../parts/figures.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";
-import { linkTo, runLink } from "../place.ts";
+import { amend, change, linkTo, type Query, runLink } from "../place.ts";
 import { useResource } from "../requests.ts";
 import { useTimeline } from "../timeline/follow.ts";
 import { type Span, STATE_OF } from "../timeline/span.ts";
@@ -16,20 +16,21 @@ import { Actions } from "./actions.tsx";
 import { Callbacks } from "./callbacks.tsx";
 import { DoubtCard } from "./doubts.tsx";
 import { Inspector } from "./inspector.tsx";
-import { activityOf, elapsedMs, modelCostOf, titleOf, whyStopped } from "./summary.ts";
+import { Notices } from "./notices.tsx";
+import { activityOf, elapsedMs, modelCostOf, titleOf } from "./summary.ts";
 import { Waterfall } from "./waterfall.tsx";
 
 /** A finished run is still read now and then, to notice that it has been deleted. */
 const pollMs = (status: Status): number => (isActive(status) ? 1000 : isFinal(status) ? 5000 : 2500);
 
-export function RunPage({ runId }: { runId: string }): JSX.Element {
+export function RunPage({ runId, query }: { runId: string; query: Query }): JSX.Element {
   const [everyMs, setEveryMs] = useState(pollMs("running"));
   const resource = useResource<RunView>(`/v1/runs/${encodeURIComponent(runId)}`, { everyMs });
   const { data, error } = resource;
   if (data && pollMs(data.status) !== everyMs) setEveryMs(pollMs(data.status));
   useTitle(data ? `${titleOf(data)} · ${data.agent ?? runId}` : runId);
   if (error?.kind !== "not_found") {
-    return <Loaded from={resource}>{(run) => <Run key={run.createdAt} run={run} />}</Loaded>;
+    return <Loaded from={resource}>{(run) => <Run key={run.createdAt} run={run} query={query} />}</Loaded>;
   }
   return (
     <Empty title={data ? "This run has been deleted" : "There is no such run"}>
@@ -42,17 +43,19 @@ export function RunPage({ runId }: { runId: string }): JSX.Element {
   );
 }
 
-function Run({ run }: { run: RunView }): JSX.Element {
+function Run({ run, query }: { run: RunView; query: Query }): JSX.Element {
   const { runId, status, approvals } = run;
-  const [tab, setTab] = useState("timeline");
-  const [toggled, setToggled] = useState<ReadonlySet<Span>>(new Set());
-  const [chosen, setChosen] = useState<Span>();
-  const timeline = useTimeline(run, toggled);
+  const tab = query.tab === "callbacks" ? query.tab : "timeline";
+  const toggled = new Set(query.toggled?.split(" "));
+  const { timeline, rows } = useTimeline(run, toggled);
   const now = useNow(isActive(status) ? 200 : undefined);
+  const chosen = rows.find(({ span }) => span.key === query.row)?.span;
   const selected = chosen ?? (isFinal(status) ? timeline.root : timeline.latest);
-  const why = approvals.length ? undefined : whyStopped(run);
-  const toggle = (span: Span): void =>
-    setToggled(new Set(toggled.has(span) ? [...toggled].filter((one) => one !== span) : [...toggled, span]));
+  const setChosen = (span?: Span): void => amend({ row: span?.key });
+  const toggle = ({ key }: Span): void => {
+    if (!toggled.delete(key)) toggled.add(key);
+    amend({ toggled: [...toggled].join(" ") });
+  };
 
   return (
     <>
@@ -69,22 +72,17 @@ function Run({ run }: { run: RunView }): JSX.Element {
         <Actions run={run} />
       </header>
       <Figures run={run} now={now} />
-      {why && (
-        <p class={`notice ${STATE_OF[status]}`}>
-          {why} <code class="muted">{run.error?.code}</code>
-        </p>
-      )}
+      <ApprovalList open={approvals.map((approval) => ({ run, approval }))} />
+      <Notices run={run} />
       {run.callsInDoubt?.map((call) => (
         <DoubtCard key={call.callId} call={call} />
       ))}
-      {approvals.map((approval) => (
-        <ApprovalCard key={approval.id} runId={runId} approval={approval} />
-      ))}
+
       <div class="toolbar">
         <Segments
           label="View"
           value={tab}
-          onChange={setTab}
+          onChange={(tab) => change({ tab, after: undefined })}
           options={[
             ["timeline", "Timeline"],
             [
@@ -101,10 +99,10 @@ function Run({ run }: { run: RunView }): JSX.Element {
         )}
       </div>
       {tab === "callbacks" ? (
-        <Callbacks runId={runId} />
+        <Callbacks runId={runId} after={query.after} />
       ) : (
         <div class="card split">
-          <Waterfall {...{ timeline, toggled, selected, now }} onSelect={setChosen} onToggle={toggle} />
+          <Waterfall {...{ timeline, rows, selected, now }} onSelect={setChosen} onToggle={toggle} />
           <Inspector key={selected.key} span={selected} now={now} run={selected.parent ? undefined : run} />
         </div>
       )}

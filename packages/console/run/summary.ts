@@ -1,6 +1,7 @@
 import type { StopReason } from "../../core/record/run.ts";
 import type { RunView } from "../../engine/runs/views/shapes.ts";
 import { count, money, plural } from "../format.ts";
+import { REFUSALS } from "../timeline/notes.ts";
 import { type Span, stateOf } from "../timeline/span.ts";
 
 export const STOP_TITLES: Record<StopReason, string> = {
@@ -19,8 +20,8 @@ export const STOP_TITLES: Record<StopReason, string> = {
   cancelled: "Cancelled",
 };
 
-export const titleOf = ({ status, stopReason }: RunView): string =>
-  stopReason ? STOP_TITLES[stopReason] : status === "queued" ? "Queued" : "Running";
+export const titleOf = ({ status, stopReason, error }: RunView): string =>
+  stopReason ? (REFUSALS[error?.code ?? ""] ?? STOP_TITLES[stopReason]) : status === "queued" ? "Queued" : "Running";
 
 export const modelCostOf = ({ usage }: RunView): number => Math.round((usage.estimatedCost ?? 0) * 1e6);
 
@@ -34,10 +35,14 @@ function budgetSpent(run: RunView): string {
     maxTotalTokens !== undefined && `${count(run.usage.totalTokens)} of ${plural(maxTotalTokens, "token")}`,
     maxCostUsd !== undefined && `${money(modelCostOf(run))} of ${money(maxCostUsd * 1e6)}`,
   ];
-  return `It has used ${spent.filter(Boolean).join(" and ")}. Resume it with a higher budget.`;
+  const fix = run.parentRunId ? "Its budget comes from its parent run, so resume that" : "Resume it";
+  return `It has used ${spent.filter(Boolean).join(" and ")}. ${fix} with a higher budget.`;
 }
 
-function describeWait({ stepId, signal, key, until }: RunView["waits"][number]): string {
+export function describeWait(wait: RunView["waits"][number]): string {
+  const { stepId, signal, key, until } = wait;
+  const turn = describeTurn(wait);
+  if (turn) return turn;
   const what = signal ? `waits for ${[signal].flat().join(" or ")}${key ? ` with the key ${key}` : ""}` : "sleeps";
   return `The step ${stepId} ${what}${until ? ` until ${new Date(until).toLocaleString()}` : ""}.`;
 }
@@ -50,7 +55,10 @@ export function whyStopped(run: RunView): string | undefined {
       return `A person must decide on ${run.approvals.map(({ toolName, stepId }) => toolName ?? stepId).join(", ")}.`;
     case "sleeping":
     case "awaiting_signal":
-      return run.waits.map(describeWait).join(" ");
+      return run.waits
+        .filter(({ kind }) => kind !== "approval")
+        .map(describeWait)
+        .join(" ");
     case "budget_exhausted":
       return budgetSpent(run);
     case "credit_exhausted":

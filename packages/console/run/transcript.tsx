@@ -27,29 +27,29 @@ export function Transcript({
     return () => clearTimeout(timer);
   }, [runId, cursor]);
   const resource = useResource<{ messages: Message[] }>(path, { version });
+  return <Loaded from={resource}>{({ messages }) => <Messages messages={messages} />}</Loaded>;
+}
+
+export function Messages({ messages }: { messages: Message[] }): JSX.Element {
   const [limit, setLimit] = useState(MESSAGES);
   return (
-    <Loaded from={resource}>
-      {({ messages }) => (
-        <ol class="messages">
-          {messages.slice(0, limit).map(({ role, content }, index) => (
-            <li key={index}>
-              <span class="muted">{role}</span>
-              <div>
-                {content.map((part, at) => (
-                  <PartView key={at} part={part} />
-                ))}
-              </div>
-            </li>
-          ))}
-          {messages.length > limit && (
-            <button type="button" class="link" onClick={() => setLimit(limit * 2)}>
-              {plural(messages.length - limit, "more message")}…
-            </button>
-          )}
-        </ol>
+    <ol class="messages">
+      {messages.slice(0, limit).map(({ role, content }, index) => (
+        <li key={index}>
+          <span class="muted">{role}</span>
+          <div>
+            {content.map((part, at) => (
+              <PartView key={at} part={part} />
+            ))}
+          </div>
+        </li>
+      ))}
+      {messages.length > limit && (
+        <button type="button" class="link" onClick={() => setLimit(limit * 2)}>
+          {plural(messages.length - limit, "more message")}…
+        </button>
       )}
-    </Loaded>
+    </ol>
   );
 }
 

@@ -4,7 +4,7 @@ import { useShortcuts } from "../browser.ts";
 import { count, duration } from "../format.ts";
 import { Icon } from "../parts/icon.tsx";
 import { type Scale, scaleOf } from "../timeline/scale.ts";
-import { endOf, type Row, rowsOf, type Span, stateOf, workOf } from "../timeline/span.ts";
+import { endOf, type Row, type Span, stateOf, workOf } from "../timeline/span.ts";
 import type { Timeline } from "../timeline/timeline.ts";
 
 const ROW_PX = 28;
@@ -12,7 +12,7 @@ const SPARE_ROWS = 8;
 
 interface Props {
   timeline: Timeline;
-  toggled: ReadonlySet<Span>;
+  rows: Row[];
   selected: Span;
   now: number;
   onSelect(span: Span): void;
@@ -25,11 +25,10 @@ const stretch = ({ at }: Scale, from: number, to: number): { left: string; width
 });
 
 /** Only the rows in view are in the page, so a run of any length costs the same to draw. */
-export function Waterfall({ timeline, toggled, selected, now, onSelect, onToggle }: Props): JSX.Element {
+export function Waterfall({ timeline, rows, selected, now, onSelect, onToggle }: Props): JSX.Element {
   const { root, rests } = timeline;
   const tree = useRef<HTMLDivElement>(null);
   const [scrollTop, setScrollTop] = useState(0);
-  const rows = rowsOf(root, toggled);
   const index = rows.findIndex(({ span }) => span === selected);
   const first = Math.max(0, Math.min(Math.floor(scrollTop / ROW_PX), rows.length) - SPARE_ROWS);
   const shown = rows.slice(first, first + Math.ceil(innerHeight / ROW_PX) + 2 * SPARE_ROWS);
@@ -109,7 +108,7 @@ function SpanRow({ row: { span, depth, open }, scale, now, selected, onSelect, o
       id={span.key}
       class={`span kind-${span.kind} ${state}`}
       role="treeitem"
-      aria-label={`${span.label}, ${state}`}
+      aria-label={`${span.label}, ${span.outcome?.toLowerCase() ?? state}`}
       aria-level={depth + 1}
       aria-expanded={open}
       aria-selected={span === selected}

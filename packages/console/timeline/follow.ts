@@ -7,7 +7,7 @@ import { type Api, route } from "../../sdk/engines/api.ts";
 import { pause, useVisible } from "../browser.ts";
 import { asError, RETRY_MS, refresh } from "../requests.ts";
 import { useSession } from "../session.ts";
-import type { Span } from "./span.ts";
+import { type Row, rowsOf, type Span } from "./span.ts";
 import { Timeline } from "./timeline.ts";
 
 const SUB_RUN_POLL_MS = 1000;
@@ -65,8 +65,8 @@ function useRedraw(): () => void {
   }, []);
 }
 
-/** The run's timeline, kept up to date, with the sub-runs among `opened` folded into it. */
-export function useTimeline(run: RunView, opened: ReadonlySet<Span>): Timeline {
+/** The run's timeline and its rows, kept up to date. `toggled` has the keys of the rows that the user has opened or closed. */
+export function useTimeline(run: RunView, toggled: ReadonlySet<string>): { timeline: Timeline; rows: Row[] } {
   const { api } = useSession();
   const visible = useVisible();
   const onChange = useRedraw();
@@ -85,6 +85,8 @@ export function useTimeline(run: RunView, opened: ReadonlySet<Span>): Timeline {
       notes: [],
     });
   }, []);
+  const rows = rowsOf(timeline.root, toggled);
+  const opened = rows.flatMap(({ span, open }) => (open && span.runId && span.parent ? span : []));
   const active = isActive(run.status);
   const phase = active ? `attempt ${run.attempt}` : formatCursor(run.lastEventCursor);
 
@@ -110,9 +112,9 @@ export function useTimeline(run: RunView, opened: ReadonlySet<Span>): Timeline {
         await pause(SUB_RUN_POLL_MS);
       }
     }
-    for (const span of opened) if (span.runId && span.parent) void poll(span);
+    for (const span of opened) void poll(span);
     return () => stop.abort();
-  }, [phase, visible, opened]);
+  }, [phase, visible, opened.map(({ key }) => key).join()]);
 
-  return timeline;
+  return { timeline, rows };
 }

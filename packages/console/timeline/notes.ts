@@ -12,6 +12,7 @@ type Texts =
   | "delta"
   | "deltaUrl"
   | "effect"
+  | "keyId"
   | "language"
   | "manifestId"
   | "message"
@@ -22,6 +23,7 @@ type Texts =
   | "reason"
   | "ruleId"
   | "runId"
+  | "stack"
   | "stage"
   | "stepType"
   | "text"
@@ -52,6 +54,12 @@ const SETTLEMENTS: Record<string, string> = {
 };
 
 const sentence = (...parts: (string | number | false | undefined)[]): string => parts.filter(Boolean).join(" ");
+
+export const describeDecision = ({ approved, expired, decidedBy }: Data): string =>
+  expired ? "Expired" : sentence(approved ? "Approved" : "Denied", decidedBy && `by ${decidedBy}`);
+
+/** A step or a call that a person has refused has not gone wrong, and is not said to have failed. */
+export const REFUSALS: Record<string, string> = { APPROVAL_REJECTED: "Denied", APPROVAL_EXPIRED: "Expired" };
 
 export function describeRetry({ attempt, delayMs, error, reason, taskId }: Data): string {
   if (taskId === undefined) return sentence(`Asking again (${words(reason ?? "").toLowerCase()}).`, error?.message);

@@ -29,6 +29,8 @@ export interface Span {
   label: string;
   hint?: string;
   state: State;
+  /** A better word for its state. */
+  outcome?: string;
   start: number;
   /** A tool call starts when the model asks for it, and may wait for long before it is made. */
   calledAt?: number;
@@ -44,6 +46,8 @@ export interface Span {
   text?: string;
   reasoning?: string;
   error?: Failure;
+  /** Where the host's code threw. Only the operator is sent it. */
+  stack?: string;
   usage?: Usage;
   notes: Note[];
 }
@@ -70,11 +74,11 @@ export const workOf = (span: Span): number | undefined => (span.kind === "tool" 
 export type Row = { span: Span; depth: number; open?: boolean };
 
 /** A sub-run's events are read only once it is opened, so it starts closed, and all else starts open. */
-export function rowsOf(root: Span, toggled: ReadonlySet<Span>): Row[] {
+export function rowsOf(root: Span, toggled: ReadonlySet<string>): Row[] {
   const rows: Row[] = [];
   function visit(span: Span, depth: number): void {
     const isSubRun = span.kind === "run" && depth > 0;
-    const open = isSubRun || span.children.length ? toggled.has(span) === isSubRun : undefined;
+    const open = isSubRun || span.children.length ? toggled.has(span.key) === isSubRun : undefined;
     rows.push({ span, depth, open });
     if (open) for (const child of span.children) visit(child, depth + 1);
   }

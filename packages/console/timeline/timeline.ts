@@ -2,7 +2,7 @@ import type { Status } from "../../core/record/run.ts";
 import { type Cursor, compareCursors, formatCursor, START } from "../../core/values/cursor.ts";
 import { addUsage, emptyMeter } from "../../core/values/usage.ts";
 import type { RunEvent } from "../../engine/runs/views/shapes.ts";
-import { type Data, describeEvent, describeRetry } from "./notes.ts";
+import { type Data, describeDecision, describeEvent, describeRetry, REFUSALS } from "./notes.ts";
 import type { Rest } from "./scale.ts";
 import { type Kind, type Shown, type Span, STATE_OF, type State } from "./span.ts";
 
@@ -18,10 +18,12 @@ function shown(data: Data, field: string): Shown | undefined {
 
 function end(span: Span, { at, data }: Fact, state: State = data.error ? "failed" : "done"): void {
   Object.assign(span, { state, end: at, error: data.error, output: shown(data, "output") ?? span.output });
+  span.outcome = REFUSALS[data.error?.code ?? ""];
+  span.stack = data.stack ?? span.stack;
 }
 
 function reopen(span: Span): void {
-  Object.assign(span, { state: "running", end: undefined, error: undefined });
+  Object.assign(span, { state: "running", end: undefined, error: undefined, outcome: undefined });
 }
 
 /** Folds one run's events into a tree of spans under `root`. An event that was seen before changes nothing. */
@@ -74,6 +76,7 @@ export class Timeline {
     const retry = type.includes(".retry");
     const text = retry ? describeRetry(data) : describeEvent(type, data);
     if (text) span.notes.push({ at, text, retry });
+    span.stack = data.stack ?? span.stack;
   }
 
   #run(fact: Fact): void {
@@ -127,6 +130,7 @@ export class Timeline {
     const name = `iteration ${fact.frameId} ${fact.data.iteration}`;
     const span =
       this.#named.get(name) ?? this.#begin(name, loop, fact, "iteration", `Iteration ${fact.data.iteration}`);
+    span.input ??= shown(fact.data, "item");
     if (/completed|failed/.test(fact.type)) end(span, fact);
     if (fact.type.endsWith("failed")) this.#halted = [];
     if (fact.type.endsWith("skipped")) Object.assign(span, { state: "stopped", end: fact.at, hint: "skipped" });
@@ -138,7 +142,9 @@ export class Timeline {
     const span = this.#named.get(name);
     if (span) {
       end(span, fact, data.approved ? "done" : "failed");
-      span.hint = data.expired ? "expired" : `${data.approved ? "approved" : "denied"} by ${data.decidedBy}`;
+      const decision = describeDecision(data);
+      span.hint = decision.replace(/^./, (first) => first.toLowerCase());
+      [span.outcome] = decision.split(" ");
       span.output = shown(data, "input") ?? shown(data, "response");
     } else if (data.runId === fact.runId) {
       // A sub-run's request is repeated in its parent's log, but its decision is not.

@@ -108,9 +108,9 @@ const EVENTS = {
     keyId?: string;
   }>(),
   "call.abandoned": event<{ callId: string }, "call">(),
-  "loop.iteration.started": event<Iteration>(),
-  "loop.iteration.skipped": event<Iteration>(),
-  "loop.iteration.completed": event<Iteration>(),
+  "loop.iteration.started": event<Iteration, "item">(),
+  "loop.iteration.skipped": event<Iteration, "item">(),
+  "loop.iteration.completed": event<Iteration, "output">(),
   "loop.iteration.failed": event<Iteration & { error: Failure }>(),
   "loop.goal.met": event<{ iteration: number }>(),
   "agent.loop.iteration": event<{ iteration: number; maxIterations: number }>(),

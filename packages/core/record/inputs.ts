@@ -130,7 +130,7 @@ export type Outcome = {
   /** A chore is done. A report or a directive has arrived up to this version or serial. */
   | { type: "done"; upTo?: number }
   /** `done` callbacks are done with, up to `sent`. The next one has failed `failures` times. */
-  | { type: "called"; sent: Cursor; done: number; failures: number; retryAfterMs?: number }
+  | { type: "called"; sent: Cursor; done: number; failures: number; failing?: boolean; retryAfterMs?: number }
 );
 
 /** A process, and the others on its store that look for work. */
@@ -231,7 +231,15 @@ export type Input =
   /** The run cannot be moved on, and trying again would not help. */
   | { type: "fault"; error: Failure }
   /** `attempt` is the one that the caller saw. `hash` stands for what it asks, and `key` for its Idempotency-Key. */
-  | { type: "resume"; attempt: number; budget?: Allowance; resolution?: Resolution; hash: string; key?: string }
+  | {
+      type: "resume";
+      attempt: number;
+      budget?: Allowance;
+      resolution?: Resolution;
+      hash: string;
+      key?: string;
+      ifAttempt?: number;
+    }
   /** The fork `to` takes the run over as it stood in `attempt`, or with `rerun` does its work again from a step. */
   | { type: "hand over"; to: string; attempt: number; rerun?: boolean }
   /** A callback sent by hand has arrived. If it was the next one owed, `passed` says how far that brings them. */

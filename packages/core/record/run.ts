@@ -320,7 +320,7 @@ export type Run = {
   /** The listeners of closed waits that are still in the store. */
   unlisting?: Listener[];
   /** The log is the outbox: callbacks are owed while `sent` is behind `owed`. Of `total`, `done` are not. */
-  callback?: { sent: Cursor; owed: Cursor; failures: number; total: number; done: number };
+  callback?: { sent: Cursor; owed: Cursor; failures: number; total: number; done: number; failing?: true };
   /** What it must still pass before its first step. */
   gate?: "debounce" | "places";
   places?: Place[];

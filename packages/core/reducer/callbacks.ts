@@ -29,9 +29,13 @@ export function oweCallbacks(change: Change): void {
 }
 
 /** The chore and a resend can both report progress, in either order. Says whether this report is the latest. */
-function moveOn({ callback }: Run, { sent, done }: { sent: Cursor; done: number }, failures: number): boolean {
+function moveOn(
+  { callback }: Run,
+  { sent, done, failing }: { sent: Cursor; done: number; failing?: boolean },
+  failures: number,
+): boolean {
   if (!callback || compareCursors(sent, callback.sent) < 0) return false;
-  Object.assign(callback, { sent, done, failures });
+  Object.assign(callback, { sent, done, failures, failing: failing || undefined });
   return true;
 }
 
@@ -44,5 +48,6 @@ export function settleCallbacks({ run, now }: Change, task: Task, outcome: Extra
 /** The receiver is back, so a chore that is sitting out its back-off gives way to one that begins at once. */
 export function acceptResend({ run }: Change, { passed }: Extract<Input, { type: "resent" }>): void {
   if (passed) moveOn(run, passed, 0);
+  delete run.callback?.failing;
   run.tasks = run.tasks.filter(({ job, notBefore }) => job.kind !== "callback" || notBefore === undefined);
 }

@@ -28,12 +28,20 @@ function earlier({ run, values }: Change, name: string): unknown {
 }
 
 /** A resume is known again by its key, or by the call that it answers. One that has neither is known only by its body. */
-function repeatOf(change: Change, { attempt, resolution, hash, key }: Resume): "repeat" | StepwellError | undefined {
+function repeatOf(
+  change: Change,
+  { attempt, ifAttempt, resolution, hash, key }: Resume,
+): "repeat" | StepwellError | undefined {
   const { run } = change;
   const byKey = key && earlier(change, `key ${key}`);
   if (byKey === hash) return "repeat";
   if (byKey)
     return conflict("IDEMPOTENCY_CONFLICT", "This Idempotency-Key was used for a different resume. Use a new one.");
+  if (ifAttempt !== undefined && ifAttempt !== run.cursor.attempt)
+    return conflict(
+      "RUN_CHANGED",
+      "The run has been resumed since you looked, so this had no effect. Look at it again.",
+    );
   const callId = resolution?.callId;
   if (callId) {
     const byCall = earlier(change, `call ${callId}`);

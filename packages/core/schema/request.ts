@@ -70,6 +70,7 @@ export const resumeRequest = z.strictObject({
   budget: budget.optional(),
   callId: z.string().min(1).max(200).optional().describe("The call that this answers, from error.details"),
   decidedBy: name.optional().describe("Who settled it. Kept in the log beside the id of the key"),
+  ifAttempt: z.int().min(1).optional().describe("The run's attempt as you saw it. If it has moved on, this is refused"),
   outcome: z
     .union([z.strictObject({ output: json }), z.strictObject({ error: z.string().min(1) })])
     .optional()

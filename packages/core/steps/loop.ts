@@ -33,14 +33,13 @@ function beginIteration(at: LoopAt, state: LoopState): void {
   const position = state.next++;
   const block = emptyBlock();
   const variables = seenFrom(at, block.scope);
-  variables.set(parsePath(node.step.loop.itemVariable ?? "item"), itemAt(change.values, state, position));
+  const item = itemAt(change.values, state, position);
+  variables.set(parsePath(node.step.loop.itemVariable ?? "item"), item);
   variables.set(parsePath(node.step.loop.indexVariable ?? "index"), { is: position });
   variables.set(["loop"], loopVariable(state, position));
   const skipped = node.condition && !node.condition.evaluate(variables.lookup, change.cost);
-  change.emit(skipped ? "loop.iteration.skipped" : "loop.iteration.started", owner, {
-    iteration: position + 1,
-    sourceIndex: position,
-  });
+  const place = { iteration: position + 1, sourceIndex: position };
+  change.emit(skipped ? "loop.iteration.skipped" : "loop.iteration.started", owner, place, { item });
   state.iterations.push({ position, block, ...(skipped && { done: true, skipped }) });
 }
 
@@ -128,7 +127,7 @@ function joinIteration(at: LoopAt, state: LoopState, { position, block, skipped 
     const current: Slot = {
       fields: { ...positionOf(position), output: output ?? { is: null }, variables: snapshot(at, variables) },
     };
-    change.emit("loop.iteration.completed", owner, { iteration: position + 1, sourceIndex: position });
+    change.emit("loop.iteration.completed", owner, { iteration: position + 1, sourceIndex: position }, { output });
     const withCurrent = new Variables(
       values,
       change.plan,

@@ -28,6 +28,8 @@ export type UsageView = z.infer<typeof usageView>;
 
 export type StatementRow = z.infer<typeof statementRow>;
 
+/** With the first and the last day on which it has any usage. */
+export type DatedRow = StatementRow & { firstDay: string; lastDay: string };
 export type Grouping = "day" | "agent" | "run";
 
 const MAX_ROWS = 100_000;
@@ -63,13 +65,15 @@ export async function statement(
   by: Grouping,
   from?: string,
   to?: string,
-): Promise<StatementRow[]> {
-  const groups = new Map<string, Totals>();
+): Promise<DatedRow[]> {
+  const groups = new Map<string, { totals: Totals; firstDay: string; lastDay: string }>();
   for await (const { sk, data } of scan(table, { pk: ledgerPartition(tenant), from, to: to && `${to}~` }, 1000)) {
     const row = JSON.parse(data) as LedgerRow;
     const { runId, agent = "" } = row;
-    const label = JSON.stringify({ day: { day: sk.slice(0, 10) }, agent: { agent }, run: { runId, agent } }[by]);
-    groups.set(label, addTotals(groups.get(label), row));
+    const day = sk.slice(0, 10);
+    const label = JSON.stringify({ day: { day }, agent: { agent }, run: { runId, agent } }[by]);
+    const { totals, firstDay = day } = groups.get(label) ?? {};
+    groups.set(label, { totals: addTotals(totals, row), firstDay, lastDay: day });
     if (groups.size > MAX_ROWS)
       throw new StepwellError(
         "invalid",
@@ -77,18 +81,19 @@ export async function statement(
         `The statement has more than ${MAX_ROWS} rows. Narrow it with from and to.`,
       );
   }
-  return [...groups].map(([label, totals]) => ({ ...JSON.parse(label), ...figures(totals) }));
+  return [...groups].map(([label, { totals, ...days }]) => ({ ...JSON.parse(label), ...figures(totals), ...days }));
 }
 
 const cell = (value: string | number | undefined): string =>
   typeof value === "string" ? quoteCell(inertCell(value)) : String(value ?? "");
 
-export function statementCsv(rows: StatementRow[], by: Grouping): string {
+export function statementCsv(rows: DatedRow[], by: Grouping): string {
   const labels = by === "run" ? ["runId", "agent"] : [by];
   const columns = [
     ...labels,
     ...Object.keys(figures({ used: emptyMeter(), chargedMicroUsd: 0 })),
-  ] as (keyof StatementRow)[];
+    ...(by === "day" ? [] : ["firstDay", "lastDay"]),
+  ] as (keyof DatedRow)[];
   return [columns, ...rows.map((row) => columns.map((column) => cell(row[column])))]
     .map((line) => `${line.join(",")}\r\n`)
     .join("");

@@ -108,12 +108,14 @@ export const deliverCallbacks: Performer<"callback"> = async ({ engine, run, pla
   if (!callback || !run.callback) return { type: "done" };
   const began = engine.clock.now();
   let { sent, done, failures } = run.callback;
+  let failing: boolean | undefined = run.callback.failing;
   for await (const event of eventsAfter(engine, run, sent)) {
     if (signal.aborted || engine.clock.now() - began > BATCH_MS) break;
     if (wantsCallback(callback, event.type)) {
       const { attempt, hopeless, retryAfterMs = 0 } = await tryCallback(engine, run, plan, event, failures + 1);
       const left = done === run.callback.done && leftIfLacking(engine, task, attempt.error as Failure | undefined);
       if (left) return left;
+      failing = !attempt.delivered;
       // Events that have queued behind a dead endpoint for its whole schedule get one attempt each, not the schedule again.
       const gapMs = engine.clock.now() - event.at < LIFE_MS ? GAPS_MS[failures] : undefined;
       if (!attempt.delivered && !hopeless && gapMs !== undefined) {
@@ -123,6 +125,7 @@ export const deliverCallbacks: Performer<"callback"> = async ({ engine, run, pla
           sent,
           done,
           failures: failures + 1,
+          failing,
           retryAfterMs: Math.max(jittered, Math.min(retryAfterMs, 24 * HOUR)),
         };
       }
@@ -130,5 +133,5 @@ export const deliverCallbacks: Performer<"callback"> = async ({ engine, run, pla
     }
     sent = { attempt: event.attempt, sequence: event.sequence };
   }
-  return { type: "called", sent, done, failures };
+  return { type: "called", sent, done, failures, failing };
 };

@@ -35,9 +35,9 @@ export async function resumeRun(
   engine: Engine,
   seen: Run,
   request: ResumeRequest,
-  { keyId, idempotencyKey }: { keyId: string; idempotencyKey?: string },
+  { keyId, keyName, idempotencyKey }: { keyId: string; keyName?: string; idempotencyKey?: string },
 ): Promise<Run | undefined> {
-  const { budget, outcome, retry, callId, decidedBy = keyId } = request;
+  const { budget, outcome, retry, callId, ifAttempt, decidedBy = keyName ?? keyId } = request;
   if (outcome && retry)
     throw invalid("REQUEST_INVALID", [{ path: ["retry"], message: "Give either outcome or retry" }]);
   const answer = retry ? { retry } : outcome;
@@ -53,7 +53,9 @@ export async function resumeRun(
     budget: allowanceOf(budget),
     resolution: answer && { ...answer, callId, decidedBy, keyId },
     hash: digest(canonical({ budget, answer, callId })),
-    key: idempotencyKey && digest(idempotencyKey),
+    // With a key, a write that landed unseen is told from someone else's resume.
+    key: idempotencyKey ? digest(idempotencyKey) : ifAttempt === undefined ? undefined : randomId(),
+    ifAttempt,
   };
   const resumed = await (callId
     ? onceStopped(engine, seen, () => apply(engine, seen, input))

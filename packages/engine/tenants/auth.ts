@@ -10,6 +10,7 @@ export interface Caller {
   tenant: string;
   /** The key's id, or "admin". */
   keyId: string;
+  keyName?: string;
   scope: "admin" | "full" | "read";
   /** The caller has no key, but this token that the key has made. */
   token?: RunToken;
@@ -81,7 +82,7 @@ export async function authenticate(
   }
   const key = await findKey(table, hash);
   if (!key) throw wrongKey();
-  return { tenant: key.tenant, keyId: key.id, scope: key.scope };
+  return { tenant: key.tenant, keyId: key.id, keyName: key.name, scope: key.scope };
 }
 
 export function authorize({ scope }: Caller, needed: Caller["scope"]): void {

@@ -4,6 +4,7 @@ import { messageOf } from "../../core/values/errors.ts";
 import { own } from "../../core/values/json.ts";
 import type { Engine } from "../host/engine.ts";
 import { pad, randomId } from "../host/ids.ts";
+import type { Key } from "../host/ports.ts";
 import { maybe, time } from "../host/shapes.ts";
 import { put } from "../store/documents.ts";
 import { DEFAULT_TENANT } from "../tenants/tenants.ts";
@@ -33,23 +34,30 @@ export type TriggerView = z.infer<typeof triggerView>;
 
 export const LOG_LIFE_MS = 30 * 86_400_000;
 
+const MINUTE_MS = 60_000;
+
 export const deliveriesPartition = (tenant: string, trigger: string): string => `deliveries#${tenant}#${trigger}`;
 export const tenantOf = ({ tenant }: TriggerConfig): string => tenant ?? DEFAULT_TENANT;
 
-/** Logs what became of a delivery. Of the rows with one `id`, the first is kept. */
+/** Logs what became of a delivery. With `once`, it does so only if no such item is there yet. */
 export async function noteDelivery(
   engine: Engine,
   name: string,
   what: Omit<Delivery, "at">,
-  id?: string,
+  once?: Key,
 ): Promise<Delivery> {
   const now = engine.clock.now();
   const delivery = { at: new Date(now).toISOString(), ...what, reason: what.reason?.slice(0, 2000) };
   const trigger = own(engine.host.config.triggers, name);
   if (!trigger) return delivery;
-  const key = { pk: deliveriesPartition(tenantOf(trigger), name), sk: id ?? `${pad(now, 14)}#${randomId()}` };
+  const key = { pk: deliveriesPartition(tenantOf(trigger), name), sk: `${pad(now, 14)}#${randomId()}` };
   // The run is what must not be lost. A sender that was told of a failure here might never send it again.
-  await engine.table.write([put(key, delivery, 0, { dueAt: now + LOG_LIFE_MS })]).catch((error: unknown) => {
+  const write = async (): Promise<void> => {
+    if (once && (await engine.table.get(once))) return;
+    const mark = once ? [put(once, {}, 0, { dueAt: now + 2 * MINUTE_MS })] : [];
+    await engine.table.write([put(key, delivery, 0, { dueAt: now + LOG_LIFE_MS }), ...mark]);
+  };
+  await write().catch((error: unknown) => {
     engine.log("warn", "A delivery was not logged.", { trigger: name, error: messageOf(error) });
   });
   return delivery;
@@ -62,6 +70,7 @@ export async function noteUnread(
   kind: "signature" | "size",
   reason: string,
 ): Promise<void> {
-  const now = engine.clock.now();
-  await noteDelivery(engine, name, { outcome: "failed", reason }, `${pad(now - (now % 60_000), 14)}#${kind}`);
+  // It expires as a delivery does, and no tenant lists it.
+  const minute = { pk: deliveriesPartition("", name), sk: `${Math.floor(engine.clock.now() / MINUTE_MS)}#${kind}` };
+  await noteDelivery(engine, name, { outcome: "failed", reason }, minute);
 }

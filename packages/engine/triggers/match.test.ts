@@ -55,3 +55,22 @@ test("a sender's check of the URL starts nothing, unless the condition asks for 
   expect(match({ source: "slack" }, { body: { ssl_check: "1" } }).outcome).toBe("filtered");
   expect(match({ when: 'event == "ping"' }, { event: "ping" }).outcome).toBe("matched");
 });
+
+test.each([
+  [
+    'body.n > 1 && body.action == "a && b" && body.n',
+    'This part of the condition is false: body.action == "a && b", since body.action is "closed"',
+  ],
+  [
+    "body.n && (body.gone || body.n > 5)",
+    "This part of the condition is false: (body.gone || body.n > 5), since body.gone is missing and body.n is 2",
+  ],
+  [
+    "body.n && body.gone || body.gone",
+    "The condition is false: body.n && body.gone || body.gone, since body.n is 2 and body.gone is missing",
+  ],
+  ['headers.sign == "a" || body.token == "a"', 'The condition is false: headers.sign == "a" || body.token == "a"'],
+])("a delivery that fails %s is told which part, with no secret", (when, reason) => {
+  const payload = { body: { n: 2, action: "closed", token: "secret" }, headers: { sign: "secret" } };
+  expect(match({ when }, payload)).toEqual({ outcome: "filtered", reason });
+});

@@ -12,6 +12,7 @@ import { type Lookup, lookupIn, parsePath } from "../../core/values/paths.ts";
 import { numberOrDigits } from "../../core/values/whole.ts";
 import type { Host } from "../host/host.ts";
 import { maybe } from "../host/shapes.ts";
+import { partsOf, valuesIn } from "./unmet.ts";
 
 /** What a trigger's expressions can read. */
 export type Payload = { body: Json; headers: Record<string, string>; event?: string };
@@ -149,6 +150,13 @@ function fillIn(host: Host, route: TriggerRoute, lookup: Lookup): Matched {
   };
 }
 
+function whyFalse(condition: string, lookup: Lookup): string {
+  const parts = partsOf(condition);
+  const part = parts.find((one) => !parse(one).evaluate(lookup)) ?? condition;
+  const values = valuesIn(part, lookup).join(" and ");
+  return `${parts.length > 1 ? "This part of the" : "The"} condition is false: ${part}${values && `, since ${values}`}`;
+}
+
 /** One match for each route. Only the config's expressions are evaluated: whatever the payload holds is data. */
 export function matchTrigger(host: Host, trigger: TriggerConfig, payload: Payload): Match[] {
   const { source } = trigger;
@@ -156,7 +164,7 @@ export function matchTrigger(host: Host, trigger: TriggerConfig, payload: Payloa
   return routesOf(trigger).map((route): Match => {
     const conditions = [...new Set([trigger.when ?? "", route.when ?? ""])];
     const unmet = conditions.find((when) => !parse(when).evaluate(lookup));
-    if (unmet !== undefined) return { outcome: "filtered", reason: `The condition is false: ${unmet}` };
+    if (unmet !== undefined) return { outcome: "filtered", reason: whyFalse(unmet, lookup) };
     if (source === "github" && payload.event === "ping" && !/["']ping["']/.test(conditions.join()))
       return { outcome: "filtered", reason: "GitHub is checking the URL." };
     if (source === "slack" && lookup(["body", "ssl_check"], true))

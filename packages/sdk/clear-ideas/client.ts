@@ -3,6 +3,7 @@ import { StepwellError } from "../../core/values/errors.ts";
 import type { Json } from "../../core/values/json.ts";
 import type { ForkPreview } from "../../engine/forks/preview.ts";
 import type { Agent, OutputOf } from "../../engine/host/function-agent.ts";
+import type { RunInput } from "../../engine/runs/views/input.ts";
 import type { RunResult, RunView } from "../../engine/runs/views/shapes.ts";
 import type { StepView } from "../../engine/runs/views/steps.ts";
 import { delay } from "../engines/api.ts";
@@ -175,6 +176,11 @@ export class ExecutionClient {
   /** The runs that match, newest first. */
   runs(query?: RunQuery): AsyncGenerator<RunView> {
     return this.#own().runs(query);
+  }
+
+  /** What the run was started with. */
+  async input(run: RunLocator | string): Promise<RunInput> {
+    return this.#own().input(locate(run));
   }
 
   async steps(run: RunLocator | string): Promise<StepView[]> {

@@ -3,6 +3,7 @@ import { compareCursors, formatCursor, parseCursor } from "../../core/values/cur
 import { hasBrand, invalid } from "../../core/values/errors.ts";
 import { isObject } from "../../core/values/json.ts";
 import type { ForkPreview } from "../../engine/forks/preview.ts";
+import type { RunInput } from "../../engine/runs/views/input.ts";
 import type { RunResult, RunView } from "../../engine/runs/views/shapes.ts";
 import type { StepView } from "../../engine/runs/views/steps.ts";
 import { type Api, route } from "./api.ts";
@@ -63,10 +64,10 @@ export class ApiEngine implements ExecutionEngine {
   }
 
   async resume(request: ResumeExecutionRequest): Promise<ExecutionHandle> {
-    const { runId, budget, outcome, retry, callId, decidedBy, idempotencyKey } = request;
+    const { runId, budget, outcome, retry, callId, decidedBy, ifAttempt, idempotencyKey } = request;
     const after = (await this.view({ runId })).lastEventCursor;
     const sent = {
-      body: portable({ budget, outcome, retry, callId, decidedBy }),
+      body: portable({ budget, outcome, retry, callId, decidedBy, ifAttempt }),
       headers: { "idempotency-key": idempotencyKey },
     };
     const run = await this.api.request<RunView>("POST", route`/v1/runs/${runId}/resume`, sent);
@@ -90,6 +91,10 @@ export class ApiEngine implements ExecutionEngine {
   /** The runs that match, newest first. */
   runs(query?: RunQuery): AsyncGenerator<RunView> {
     return listRuns(this.api, query);
+  }
+
+  async input({ runId }: RunLocator): Promise<RunInput> {
+    return this.api.request("GET", route`/v1/runs/${runId}/input`);
   }
 
   async steps({ runId }: RunLocator): Promise<StepView[]> {

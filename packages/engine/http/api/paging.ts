@@ -16,15 +16,24 @@ export const paging = {
   limit: z.coerce.number().int().min(1).max(1000).default(50),
 };
 
+/** A page of a search looks at this many items, so it may be short, or empty, and still have a `next`. */
+const SEARCHED = 1000;
+
 export async function pageOf<T>(
   table: Table,
   range: Pick<Range, "pk" | "reverse">,
   { after, limit }: { after?: string; limit: number },
+  matches?: (item: T) => boolean,
 ): Promise<{ items: T[]; next?: string }> {
-  const found = await table.query({ ...range, [range.reverse ? "to" : "from"]: after, limit: limit + 2 });
+  const most = matches ? SEARCHED : limit;
+  const found = await table.query({ ...range, [range.reverse ? "to" : "from"]: after, limit: most + 2 });
   const fresh = found.filter(({ sk }) => sk !== after);
-  return {
-    items: fresh.slice(0, limit).map(({ data }) => JSON.parse(data) as T),
-    next: fresh.length > limit ? wrapPosition(fresh[limit - 1]?.sk) : undefined,
-  };
+  const items: T[] = [];
+  let seen = 0;
+  for (const { data } of fresh.slice(0, most)) {
+    const item = JSON.parse(data) as T;
+    seen++;
+    if ((matches?.(item) ?? true) && items.push(item) === limit) break;
+  }
+  return { items, next: fresh.length > seen ? wrapPosition(fresh[seen - 1]?.sk) : undefined };
 }

@@ -14,6 +14,7 @@ import { deleteRun } from "../../runs/delete.ts";
 import { loadRun, type RunKey, requireRun, runNotFound } from "../../runs/records.ts";
 import { resumeRun } from "../../runs/resume.ts";
 import { runFilter } from "../../runs/views/filter.ts";
+import { runInput, showInput } from "../../runs/views/input.ts";
 import { listRuns } from "../../runs/views/list.ts";
 import { resultJson } from "../../runs/views/result.ts";
 import { type RunView, runResult, runView } from "../../runs/views/shapes.ts";
@@ -149,6 +150,14 @@ export const runRoutes: Route[] = [
   }),
   route({
     method: "GET",
+    path: "/v1/runs/:id/input",
+    summary: "Get what a run was started with",
+    token: "read",
+    result: runInput,
+    handle: async (call) => showInput(call.engine, await runOf(call)),
+  }),
+  route({
+    method: "GET",
     path: "/v1/runs/:id/result",
     token: "read",
     summary: "Get the full result of a run that has stopped",
@@ -215,7 +224,7 @@ export const runRoutes: Route[] = [
     body: resumeRequest,
     result: runView,
     async handle(call) {
-      const from = { keyId: call.caller.keyId, idempotencyKey: idempotencyKeyOf(call) };
+      const from = { ...call.caller, idempotencyKey: idempotencyKeyOf(call) };
       return show(call, await resumeRun(call.engine, await runOf(call), call.body, from));
     },
   }),
@@ -254,7 +263,7 @@ export const runRoutes: Route[] = [
       await decideApproval(engine, keyOf(call), id, {
         ...body,
         correction: input && (await vetCorrection(engine, keyOf(call), id, input)),
-        decidedBy: body.decidedBy ?? keyId,
+        decidedBy: body.decidedBy ?? caller.keyName ?? keyId,
         keyId,
       });
       return show(call, await runOf(call));

@@ -74,7 +74,7 @@ export const tenantRoutes: Route[] = [
     path: "/v1/me",
     summary: "Say whose key this is",
     result: z.object({ tenant: z.string(), keyId: z.string(), scope: z.enum(["admin", "full", "read"]) }),
-    handle: async ({ caller }) => caller,
+    handle: async ({ caller: { tenant, keyId, scope } }) => ({ tenant, keyId, scope }),
   }),
   route({
     method: "GET",

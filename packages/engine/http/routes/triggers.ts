@@ -100,15 +100,28 @@ export const triggerRoutes: Route[] = [
     method: "GET",
     path: "/v1/triggers/:trigger/deliveries",
     summary: "List what became of a trigger's deliveries in the last 30 days, newest first",
-    query: z.strictObject(paging),
+    query: z.strictObject({
+      outcome: delivery.shape.outcome.optional(),
+      search: z
+        .string()
+        .max(200)
+        .optional()
+        .describe("A part of the id, the event, the run's id or the reason, in any case"),
+      ...paging,
+    }),
     result: z.object({ deliveries: z.array(delivery), next: z.string().optional() }),
     async handle(call) {
       const { engine, param, query } = call;
       const tenant = tenantOf(await triggerOf(call));
+      const text = query.search?.trim().toLowerCase() ?? "";
+      const matches = ({ outcome, deliveryId, event, runId, reason }: Delivery): boolean =>
+        outcome === (query.outcome ?? outcome) &&
+        [deliveryId, event, runId, reason].join("\n").toLowerCase().includes(text);
       const { items, next } = await pageOf<Delivery>(
         engine.table,
         { pk: deliveriesPartition(tenant, param("trigger")), reverse: true },
         query,
+        text || query.outcome ? matches : undefined,
       );
       return { deliveries: items, next };
     },

@@ -93,6 +93,7 @@ export const runView = z.object({
   waits: z.array(wait).describe("What the run is waiting for, with the sleeps and signals of its sub-runs"),
   callsInDoubt: z.array(callInDoubt).describe("The irreversible calls that may or may not have acted"),
   callbacksOwed: z.int().describe("How many callbacks are neither delivered nor given up"),
+  callbacksFailing: z.literal(true).optional().describe("The last attempt to deliver one failed"),
   metadata: jsonObject.optional(),
   attempt: z.int(),
   lastEventCursor: z.object({ attempt: z.int(), sequence: z.int() }),

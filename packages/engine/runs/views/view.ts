@@ -95,6 +95,7 @@ export async function showRun(engine: Engine, run: Run, { origin, maxBytes }: Sh
     waits: await showWaits(engine, run, log),
     callsInDoubt: await callsInDoubt(engine, run),
     callbacksOwed: callbacksOwed(run),
+    callbacksFailing: run.callback?.failing,
     usage: showUsage(usage),
     chargedMicroUsd: chargeFor(usage, run.bill.stepMicroUsd),
     budget: budget && {
