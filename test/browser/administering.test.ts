@@ -42,7 +42,7 @@ it("makes a tenant, gives it credit, limits, grants and a key, and revokes that"
   const { api } = await (await startCluster()).serve();
   const page = await open(api, "#/tenants");
   await press(page, "Create a tenant");
-  await page.getByLabel("Id").fill("acme");
+  await page.getByLabel("Id", { exact: true }).fill("acme");
   await page.getByLabel("Prepaid credit").fill("0.0001");
   await press(page, "Create the tenant");
   const acme = new Client(api.url, await page.getByLabel("The key of acme").inputValue());

@@ -76,10 +76,10 @@ it("shows a queue, sends a signal by its key, and leads from a turn to its conve
   await press(page, "Send a signal");
   await page.getByLabel("Name").fill("paid");
   await page.getByLabel("Key").fill("A");
-  await page.getByLabel("Data").fill("{ amount: 4 }");
+  await page.getByLabel("Data text").fill("{ amount: 4 }");
   await press(page, "Send the signal");
   await expectText(page.getByRole("alert")).toContain("is not JSON");
-  await page.getByLabel("Data").fill('{ "amount": 4 }');
+  await page.getByLabel("Data text").fill('{ "amount": 4 }');
   await press(page, "Send the signal");
   await until(async () => (await api.get(`/v1/runs/${waiting.runId}`)).output?.data.amount === 4);
 
@@ -91,13 +91,14 @@ it("shows a queue, sends a signal by its key, and leads from a turn to its conve
     });
   await api.settled((await turn("Hello <b>there</b>")).runId);
   model.rule = never;
-  await turn("Held");
-  const queued = await turn("Behind");
-  await page.keyboard.press("6");
-  await expectText(page.getByRole("table")).toMatch(/Session.* 1 /);
+  await api.ok("PATCH", "/v1/tenants/default", { limits: { concurrentRuns: 1 } });
+  await api.submit({ manifest: manifestOf(sayEach(1)) });
+  const queued = await turn("Held");
+  await page.getByRole("link", { name: "Queues" }).click();
+  await expectText(page.getByRole("table", { name: "Queues" })).toMatch(/Tenant 1 /);
   await photograph(page, "queues");
   await page.getByRole("table").getByRole("link").click();
-  await expectText(page.getByRole("list", { name: "Waits" })).toContain("turns ahead of it");
+  await expectText(page.getByRole("list", { name: "Waits" })).toContain("runs ahead of it");
   expect(page.url()).toContain(queued.runId);
   await page.getByRole("link", { name: "Open the conversation" }).click();
   await expectText(page.getByRole("list", { name: "Conversation" })).toMatch(

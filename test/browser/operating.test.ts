@@ -179,10 +179,10 @@ it("corrects a call's arguments, sends a signal, and pauses and runs a schedule"
   await press(page, "Correct");
   await page.getByLabel("Arguments").fill('{ "order": "A", "amount": 900 }');
   await press(page, "Approve");
-  await expectText(page, "denied by policy");
+  await expectText(page.getByRole("main")).toContain("denied by policy");
   await page.getByLabel("Arguments").fill('{ "order": "A", "amount": 40 }');
   await press(page, "Approve");
-  await expectText(page, "waits for paid with the key A");
+  await expectText(page.getByRole("main")).toContain("waits for paid with the key A");
   expect(web.at("/tools").map(({ body }) => body.input.amount)).toEqual([40]);
 
   await press(page, "Signal");
@@ -192,8 +192,8 @@ it("corrects a call's arguments, sends a signal, and pauses and runs a schedule"
 
   await page.getByRole("link", { name: "Schedules" }).click();
   await press(page, "Pause");
-  await expectText(page, "Paused");
+  await expectText(page.getByRole("main")).toContain("Paused");
   await photograph(page, "schedules");
   await press(page, "Run now");
-  await expectText(page, "Leap day");
+  await expectText(page.getByRole("main")).toContain("Leap day");
 });

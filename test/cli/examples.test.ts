@@ -1,11 +1,12 @@
-import { execFile } from "node:child_process";
+import { execFile, spawnSync } from "node:child_process";
 import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { expect, onTestFinished, test } from "vitest";
-import { cliIn, folderWith, ROOT } from "../support/cli.ts";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { cliIn, folderWith, ROOT, startCommand } from "../support/cli.ts";
 import { proposes, use } from "../support/manifests.ts";
 import { startModel } from "../support/model.ts";
+import { until } from "../support/waiting.ts";
 import { startWeb } from "../support/web.ts";
 
 const read = (file) => readFileSync(join(ROOT, file), "utf8");
@@ -31,8 +32,10 @@ async function node(cwd, ...argv) {
   return (await promisify(execFile)(process.execPath, argv, { cwd, env })).stdout;
 }
 
-async function runBlock(cwd, marker) {
-  const block = read("docs/quick-start.md").split(`<!-- ${marker} -->\n\`\`\`sh\n`)[1]!.split("\n```")[0]!;
+const blockOf = (page, marker) => read(page).split(`<!-- ${marker} -->\n\`\`\`sh\n`)[1]!.split("\n```")[0]!;
+
+async function runBlock(cwd, marker, page = "docs/quick-start.md") {
+  const block = blockOf(page, marker);
   let printed = "";
   for (const line of block.split("\n")) {
     const [, , command, ...words] = line.match(/"[^"]*"|\S+/g)!.map((word) => word.replaceAll('"', ""));
@@ -63,6 +66,43 @@ test("the quick start's commands work in a scaffolded project, which init never 
   expect(await runBlock(cwd, "run")).toContain("Greet someone in Lisbon");
   expect(await cliIn(cwd)("init")).toMatchObject({ code: 2, stderr: expect.stringContaining("nothing was written") });
 });
+
+test.skipIf(spawnSync("sh", ["-c", "command -v curl && command -v openssl"]).status !== 0)(
+  "the guide's order is checked, signed, taken once, approved and shipped",
+  async () => {
+    const [cwd, model, web] = [installed(), await startModel(), await startWeb()];
+    onTestFinished(async () => void (await Promise.all([model.stop(), web.stop()])));
+    expect((await cliIn(cwd)("init --template webhook")).code).toBe(0);
+    expect(await runBlock(cwd, "run", "docs/guide.md")).toContain("would run review-order");
+
+    const config = read("templates/webhook/stepwell.config.yaml").replace("https://warehouse.example", web.url);
+    folderWith({ "stepwell.config.yaml": config }, cwd);
+    for (const [name, value] of Object.entries({
+      SHOP_SECRET: "s3cret",
+      OPENAI_API_KEY: "key",
+      OPENAI_BASE_URL: model.url,
+    }))
+      vi.stubEnv(name, value);
+    const server = startCommand(cwd, ["serve", "--port", "0"]);
+    onTestFinished(async () => void (await server.interrupt()));
+    const [URL] = await server.prints(/http:\/\/127\.0\.0\.1:\d+/);
+    const send = async () =>
+      JSON.parse(
+        (
+          await promisify(execFile)("sh", ["-c", blockOf("docs/guide.md", "send")], {
+            env: { ...process.env, URL, NO_PROXY: "*" },
+          })
+        ).stdout,
+      );
+    const { runId } = await send();
+    expect(await send()).toMatchObject({ outcome: "duplicate", runId });
+
+    await until(async () => (await cliIn(cwd)("runs --metadata order=A-1002")).stdout.includes("awaiting_approval"));
+    expect((await cliIn(cwd)("approve", runId)).code).toBe(0);
+    expect(web.at("/shipments").map(({ body }) => body.order)).toEqual(["A-1002"]);
+    expect((await cliIn(cwd)("inspect --input", runId)).json().variables.order.total).toBe(5000);
+  },
+);
 
 test("the quick start's examples work offline", async () => {
   expect(await runBlock(examples(), "run: examples")).toMatch(/has been shipped.*would run triage.*would run dispute/s);

@@ -67,7 +67,9 @@ test.each(manifests)("$name runs", async ({ text, value }) => {
   expect(run.stopReason).toBe(value.steps.map(({ type }) => waits[type]).find(Boolean) ?? "completed");
 });
 
-test.each(pages)("the links of %s lead somewhere", (page) => {
+const SHIPPED = ["README.md", "LICENSE", ...JSON.parse(read("package.json")).files];
+
+test.each(pages)("the links of %s lead somewhere, in the package too", (page) => {
   const anchorsOf = (file: string) =>
     [...read(file).matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
       title!
@@ -77,9 +79,24 @@ test.each(pages)("the links of %s lead somewhere", (page) => {
     );
   const broken = [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].filter(([, path, anchor]) => {
     const file = path ? join(dirname(page), path) : page;
-    return !existsSync(join(ROOT, file)) || (anchor && !anchorsOf(file).includes(anchor));
+    return (
+      !SHIPPED.includes(file.split(/[\\/]/)[0]) ||
+      !existsSync(join(ROOT, file)) ||
+      (anchor && !anchorsOf(file).includes(anchor))
+    );
   });
   expect(broken.map(([link]) => link)).toEqual([]);
+});
+
+test("the config's page names every field of the config, and of its sections", () => {
+  const sections: any = writtenConfigSchema.shape;
+  const fields = Object.entries<any>(sections).flatMap(([name, schema]) => [
+    name,
+    ...Object.keys(schema.unwrap?.().shape ?? {}),
+  ]);
+  const named = [...read("docs/config.md").matchAll(/`([^`\n]+)`/g)].flatMap(([, code]) => code!.split("."));
+  expect(fields.length).toBeGreaterThan(30);
+  expect(fields.filter((field) => !named.includes(field))).toEqual([]);
 });
 
 test("the errors page covers every code that the source raises", () => {

@@ -25,7 +25,7 @@ export const doubts = suite("calls in doubt", (t) => {
   const resume = (runId: string, body: object, headers?: Record<string, string>) =>
     t.api.call("POST", `/v1/runs/${runId}/resume`, body, headers);
 
-  it("refuse an answer that was meant for an earlier stop, though the same call is in doubt again", async () => {
+  it("refuse an answer that was meant for an earlier stop, though it is the same as the one that was given", async () => {
     t.web.rule = () => ({ drop: true });
     const { runId, attempt, error } = await t.api.run({ manifest: manifestOf([post()]) });
     const again = { callId: error.details.callId, retry: true, ifAttempt: attempt };

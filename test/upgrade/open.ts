@@ -1,11 +1,14 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
+import { manifestsOf } from "../../packages/engine/host/agents.ts";
 import { systemClock } from "../../packages/engine/host/clock.ts";
 import { createApp } from "../../packages/engine/http/app.ts";
 import { openLocal } from "../../packages/local/open.ts";
 import type { Store } from "../../packages/local/store.ts";
+import { scriptedModel } from "../../packages/sdk/testing.ts";
 import { Client } from "../support/client.ts";
+import { endWaits, expectWaiting, LIMITED, patient } from "./waits.ts";
 
 /** One folder for each released version. Never change one: add another with `record.test.ts`. */
 export const STORES = join(import.meta.dirname, "../fixtures/stores");
@@ -37,7 +40,8 @@ export function open(store: Store, from = Date.now()) {
   };
   const offset = from - Date.now();
   const clock = { ...systemClock, now: () => Date.now() + offset };
-  const host = { config: {}, env: {}, agents: {}, module: { tools, providers: { desk } } };
+  const module = { tools, providers: { desk, limited: scriptedModel(() => "ok") }, agents: [patient] };
+  const host = { config: LIMITED, env: {}, agents: manifestsOf(module.agents), module };
   const { engine, close } = openLocal({ store, host, clock, log() {} });
   onTestFinished(close);
   const app = createApp(engine, { adminKey: "admin" });
@@ -54,8 +58,9 @@ export function open(store: Store, from = Date.now()) {
 }
 
 /** Everything reads as it did when it was stored, and everything that was unfinished can be finished. */
-export async function expectWhole({ apiKey, recordedAt, answers, repeat }: any, store: Store) {
-  const { as, refunds } = open(store, recordedAt);
+export async function expectWhole({ apiKey, recordedAt, answers, repeat, waiting }: any, store: Store) {
+  const { as, refunds, close } = open(store, recordedAt);
+  if (waiting) await expectWaiting(as, waiting);
   const shop = as(apiKey);
   for (const [path, answer] of Object.entries(answers))
     expect(await shop.get(path), path).toMatchObject(answer as object);
@@ -80,4 +85,7 @@ export async function expectWhole({ apiKey, recordedAt, answers, repeat }: any, 
     steps: before.steps + 6,
     balanceMicroUsd: before.balanceMicroUsd - 600,
   });
+
+  await close();
+  if (waiting) await endWaits(open(store, recordedAt + 25 * 3_600_000).as, waiting);
 }

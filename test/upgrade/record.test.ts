@@ -9,6 +9,7 @@ import { ROOT } from "../support/cli.ts";
 import { declare, forEach, manifestOf, say } from "../support/manifests.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { expectWhole, open, SESSION, STORES, TURN } from "./open.ts";
+import { beginWaits } from "./waits.ts";
 
 const { version } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
 
@@ -87,6 +88,7 @@ test("a store that this version writes opens whole", async () => {
     `${SESSION}/artifacts/note.txt`,
   ];
   const answers = Object.fromEntries(await Promise.all(paths.map(async (path) => [path, await shop.get(path)])));
+  const waiting = await beginWaits(as);
   await close();
   const items = await Promise.all([...keys.values()].map(({ pk, sk }) => store.table.get({ pk, sk })));
   store.close();
@@ -97,7 +99,7 @@ test("a store that this version writes opens whole", async () => {
   }
   const rows = items.flatMap((item) => (item ? [toRow(item)] : []));
   writeFileSync(join(target, "aws.json"), `${JSON.stringify({ masterKey: store.masterKey, rows, blobs })}\n`);
-  const expected = { apiKey, recordedAt: Date.now(), repeat, answers };
+  const expected = { apiKey, recordedAt: Date.now(), repeat, answers, waiting };
   writeFileSync(join(target, "expected.json"), `${JSON.stringify(expected)}\n`);
 
   const again = diskStore(directory);

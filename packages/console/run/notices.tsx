@@ -23,7 +23,9 @@ export function Notices({ run }: { run: RunView }): JSX.Element {
           {waits.map((wait, at) => (
             <li key={at}>
               {describeWait(wait)} {wait.runId && <a href={runLink(wait.runId)}>Open the sub-run</a>}
-              {(wait.queue || wait.reason === "limit") && <a href={linkTo("queues")}>See the queues</a>}
+              {(wait.queue ? wait.queue !== "session" : wait.reason === "limit") && (
+                <a href={linkTo("queues")}>See the queues</a>
+              )}
             </li>
           ))}
         </ol>

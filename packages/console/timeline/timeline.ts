@@ -144,7 +144,7 @@ export class Timeline {
       end(span, fact, data.approved ? "done" : "failed");
       const decision = describeDecision(data);
       span.hint = decision.replace(/^./, (first) => first.toLowerCase());
-      [span.outcome] = decision.split(" ");
+      if (!data.approved) [span.outcome] = decision.split(" ");
       span.output = shown(data, "input") ?? shown(data, "response");
     } else if (data.runId === fact.runId) {
       // A sub-run's request is repeated in its parent's log, but its decision is not.
