@@ -14,6 +14,7 @@ export const ONLY_NODE = {
     AWS_SECRET_ACCESS_KEY: "test",
     AWS_REGION: "us-east-1",
     AWS_EC2_METADATA_DISABLED: "true",
+    AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
     SST_TELEMETRY_DISABLED: "1",
     DO_NOT_TRACK: "1",
   },

@@ -48,6 +48,7 @@ test.each(manifests)("$name runs", async ({ text, value }) => {
   const tools = names.map((name) => ({ name, description: "", input: { type: "object" }, execute: () => "done" }));
   const configuration = {
     egress: { allow: ["127.0.0.1"] },
+    connections: { warehouse: { driver: "http" as const, url: web.url } },
     code: { languages: ["javascript" as const, "python" as const] },
   };
   const engine = new InProcessExecutionEngine({ tools, configuration });
@@ -57,7 +58,7 @@ test.each(manifests)("$name runs", async ({ text, value }) => {
   const manifest = parse(text.replace(/https:\/\/[\w.]*example\.com/g, web.url));
   const variables = (manifest.variables ?? [])
     .filter((one: any) => one.requiresOverride)
-    .map(({ key }: any) => ({ key, value: "x" }));
+    .map(({ key, type }: any) => ({ key, value: type === "object" ? { id: "x", total: 5000 } : "x" }));
   const { runId } = await api.request<any>("POST", "/v1/runs", {
     body: { manifest, variables, goal: "Hello", model: "echo/echo" },
   });

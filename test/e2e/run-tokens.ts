@@ -34,6 +34,7 @@ export const runTokens = suite("a run in a browser", (t) => {
         "/approvals/{approvalId}/{field}",
         "/events",
         "/events/{cursor}/{field}",
+        "/input",
         "/output",
         "/result",
         "/steps",

@@ -119,10 +119,10 @@ test("a decision at the deadline is too late, although no timer has fired", () =
 test("a failing run waits for its other branch, and keeps that result for the resume", () => {
   const it = started([ask("a"), ask("b")], 2);
   it.claim("a");
-  it.claim("b");
+  const beside = it.run.tasks[1]!.lease!.token;
   it.settle("a", { type: "failed", error: { code: "BROKEN", message: "", retryable: false } });
   expect(it.apply({ type: "resume", attempt: 1, hash: "" })).toBe("RUN_STOPPING");
-  expect(it.settle("b")).toContain("run.failed");
+  expect(it.settle(beside, reply("b"))).toContain("run.failed");
   it.apply({ type: "resume", attempt: 1, hash: "" });
   expect(it.apply({ type: "resume", attempt: 1, hash: "" })).toBe("unchanged");
   it.claim("again");
@@ -151,9 +151,7 @@ test.each([
   const it = started([ask("a"), ask("b")].slice(0, count), 2);
   it.run.settled = LIMITS.tasksPerRun - 1;
   it.claim("a");
-  it.claim("b");
-  it.settle("a");
-  it.settle("b");
+  for (const { lease } of it.run.tasks) it.settle(lease!.token);
   expect([it.run.stop?.error?.code ?? it.run.status, it.run.settled]).toEqual([end, 100_000]);
 });
 
