@@ -100,6 +100,7 @@ it("shows a queue, sends a signal by its key, and leads from a turn to its conve
   await page.getByRole("table").getByRole("link").click();
   await expectText(page.getByRole("list", { name: "Waits" })).toContain("runs ahead of it");
   expect(page.url()).toContain(queued.runId);
+  await press(page, "Input");
   await page.getByRole("link", { name: "Open the conversation" }).click();
   await expectText(page.getByRole("list", { name: "Conversation" })).toMatch(
     /user .*Hello <b>there<\/b> desk .*echo\(.*Held/,

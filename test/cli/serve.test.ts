@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { sign } from "@octokit/webhooks-methods";
 import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { cliIn, folderWith, startCommand } from "../support/cli.ts";
-import { declare, gate, manifestOf, say } from "../support/manifests.ts";
+import { call, declare, gate, manifestOf, say } from "../support/manifests.ts";
 import { until } from "../support/waiting.ts";
 
 beforeEach(() => {
@@ -55,14 +55,14 @@ test("agents are reloaded as their files change, and a broken file leaves the la
 });
 
 const spying = (top = "") =>
-  `${top}\nexport const providers = { spy: async () => ({ text: process.env.RELOAD_WORD ?? "unset" }) };`;
+  `${top}\nexport const tools = [{ name: "spy", description: "", input: {}, execute: () => process.env.RELOAD_WORD ?? "unset" }];`;
 const spyProject = () =>
   folderWith({
     "stepwell.config.yaml": { module: "./app.ts" },
     "app.ts": spying('export const later = () => import("./later.ts");'),
     "later.ts": "export const n = 1;",
     ".env": "RELOAD_WORD=one",
-    "agents/a.yaml": manifestOf([say("a")], { model: "spy/spy" }),
+    "agents/a.yaml": manifestOf([call("spy")], { model: "echo/echo" }),
   });
 
 test("a reload takes all of .env or none of it", async () => {

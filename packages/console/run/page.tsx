@@ -15,6 +15,7 @@ import { type Span, STATE_OF } from "../timeline/span.ts";
 import { Actions } from "./actions.tsx";
 import { Callbacks } from "./callbacks.tsx";
 import { DoubtCard } from "./doubts.tsx";
+import { RunInputView } from "./input.tsx";
 import { Inspector } from "./inspector.tsx";
 import { Notices } from "./notices.tsx";
 import { activityOf, elapsedMs, modelCostOf, titleOf } from "./summary.ts";
@@ -45,7 +46,7 @@ export function RunPage({ runId, query }: { runId: string; query: Query }): JSX.
 
 function Run({ run, query }: { run: RunView; query: Query }): JSX.Element {
   const { runId, status, approvals } = run;
-  const tab = query.tab === "callbacks" ? query.tab : "timeline";
+  const tab = query.tab === "callbacks" || query.tab === "input" ? query.tab : "timeline";
   const toggled = new Set(query.toggled?.split(" "));
   const { timeline, rows } = useTimeline(run, toggled);
   const now = useNow(isActive(status) ? 200 : undefined);
@@ -85,6 +86,7 @@ function Run({ run, query }: { run: RunView; query: Query }): JSX.Element {
           onChange={(tab) => change({ tab, after: undefined })}
           options={[
             ["timeline", "Timeline"],
+            ["input", "Input"],
             [
               "callbacks",
               run.callbacksOwed && !isActive(status) ? `Callbacks (${run.callbacksOwed} owed)` : "Callbacks",
@@ -100,6 +102,10 @@ function Run({ run, query }: { run: RunView; query: Query }): JSX.Element {
       </div>
       {tab === "callbacks" ? (
         <Callbacks runId={runId} after={query.after} />
+      ) : tab === "input" ? (
+        <section class="card panel" aria-label="Input">
+          <RunInputView runId={runId} />
+        </section>
       ) : (
         <div class="card split">
           <Waterfall {...{ timeline, rows, selected, now }} onSelect={setChosen} onToggle={toggle} />

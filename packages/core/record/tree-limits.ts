@@ -46,6 +46,10 @@ export function limitProblem(run: Run): Failure | undefined {
     : undefined;
 }
 
+/** How many more tasks may begin, so that a claim of several cannot pass the limit. */
+export const tasksLeft = (run: Run): number =>
+  Math.max(0, LIMITS.tasksPerRun - treeTally(run).tasks - leasedWork(run).length);
+
 export const widthOf = ({ parent }: Run): number => parent?.width ?? LIMITS.branches;
 
 const freeBranches = (run: Run): number =>

@@ -3,6 +3,7 @@ import { isIrreversible, markInDoubt } from "../record/doubts.ts";
 import type { Claimant } from "../record/inputs.ts";
 import type { Task } from "../record/run.ts";
 import { isLeft, isShareable, isWork, openTasks, type WorkTask } from "../record/tasks.ts";
+import { tasksLeft } from "../record/tree-limits.ts";
 import { failure } from "../values/errors.ts";
 import { isReadyForHolder } from "./live.ts";
 import { giveUp } from "./retries.ts";
@@ -27,7 +28,8 @@ export function claim(change: Change, by: Claimant, accepts: (task: Task) => boo
   const sharing =
     isShareable(task, now) && !by.holder ? others.filter((one) => isShareable(one, now) && fits(one)) : [];
   lease(change, task, by);
-  for (const other of sharing) lease(change, other, { ...by, token: `${by.token}.${other.id}` });
+  for (const other of sharing.slice(0, sharing.length && tasksLeft(run)))
+    lease(change, other, { ...by, token: `${by.token}.${other.id}` });
 }
 
 export function lease(change: Change, task: Task, by: Claimant): void {

@@ -151,7 +151,7 @@ test.each([
   const it = started([ask("a"), ask("b")].slice(0, count), 2);
   it.run.settled = LIMITS.tasksPerRun - 1;
   it.claim("a");
-  for (const { lease } of it.run.tasks) it.settle(lease!.token);
+  for (const { lease } of it.run.tasks) if (lease) it.settle(lease.token);
   expect([it.run.stop?.error?.code ?? it.run.status, it.run.settled]).toEqual([end, 100_000]);
 });
 

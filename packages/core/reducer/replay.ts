@@ -13,6 +13,7 @@ import {
   replayOf,
   wantedWork,
 } from "../record/tasks.ts";
+import { tasksLeft } from "../record/tree-limits.ts";
 import { isAtGate, openWaits } from "../record/waits.ts";
 import { LEASE_MARGIN_MS, lease, loseLeases } from "./leases.ts";
 import { stop } from "./lifecycle.ts";
@@ -96,6 +97,7 @@ export const claimSteps: Pass = (change, { input }) => {
   if (!replay) return;
   const { by, runs } = input;
   for (const task of readyWork(run)) {
+    if (!tasksLeft(run)) return;
     const hasCode = task.job.kind === "run" ? runs.includes(`${task.owner?.step}`) : !isLeft(task, by);
     if (!hasCode || (task.notBefore ?? 0) > now || task.timeoutMs + LEASE_MARGIN_MS > by.roomMs) continue;
     lease(change, task, { ...by, token: `${by.token}.${change.nextId()}` });
