@@ -1,12 +1,23 @@
 import { useState } from "preact/hooks";
-import { useListener } from "./browser.ts";
+import { randomKey, useListener } from "./browser.ts";
 
 const STORED = "stepwell.credentials";
 
 /** A tab's own storage is out of the other tabs' reach, so they are told of a sign-out. */
 const signOuts = new BroadcastChannel("stepwell.sign-out");
 
-const keyIn = (storage: Storage): string | undefined => JSON.parse(storage.getItem(STORED) ?? "null")?.apiKey;
+/** A tab that shows another site hears nothing. So a sign-out changes this cookie, which voids the keys stored before. */
+const COOKIE = `stepwell-sign-out-${location.port}`;
+
+const lastSignOut = (): string | undefined => document.cookie.match(new RegExp(`${COOKIE}=([\\d-]+)`))?.[1];
+
+function keyIn(storage: Storage): string | undefined {
+  const { apiKey, after } = JSON.parse(storage.getItem(STORED) ?? "{}");
+  // A sign-out reaches the shared storage itself.
+  if (storage === localStorage || after === lastSignOut()) return apiKey;
+  storage.removeItem(STORED);
+  return undefined;
+}
 
 const storedKey = (): string | undefined => keyIn(sessionStorage) ?? keyIn(localStorage);
 
@@ -34,11 +45,13 @@ export function useStoredKey(): StoredKey {
   return {
     apiKey,
     keep(key, remember) {
-      (remember ? localStorage : sessionStorage).setItem(STORED, JSON.stringify({ apiKey: key }));
+      (remember ? localStorage : sessionStorage).setItem(STORED, JSON.stringify({ apiKey: key, after: lastSignOut() }));
       read();
     },
     drop: () => remove((key) => key === apiKey),
     dropAll() {
+      // biome-ignore lint/suspicious/noDocumentCookie: the Cookie Store API needs HTTPS
+      document.cookie = `${COOKIE}=${randomKey()}; max-age=31536000; samesite=strict`;
       remove(() => true);
       signOuts.postMessage(null);
     },

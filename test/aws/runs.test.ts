@@ -140,7 +140,10 @@ describe("a run on AWS", () => {
     } as const;
     await stepFunctionsDrivers(machines, clientConfig(t.cloud.moto.url)).start(old);
     expect(await t.admin.settled(runId)).toMatchObject({ status: "completed" });
-    expect((await counted()).executions.map(({ lane }) => lane)).toEqual(["express", "express"]);
+    const started = (await counted()).calls.filter(
+      ({ caller, operation }) => caller === "step" && operation === "states:StartExecution",
+    );
+    expect(started.map(({ input }) => input.stateMachineArn)).toEqual([machines.express]);
   });
 
   it("makes the model calls that are ready in one invocation", async () => {
@@ -162,13 +165,13 @@ describe("a run on AWS", () => {
 
   it("keeps secrets out of the table, the machines and the logs", async () => {
     t.model.rule = () => ({ status: 401, error: { message: `Incorrect API key: ${SECRETS.MODEL_KEY}` } });
-    expect(await t.admin.run({ manifest: manifestOf(sayEach(1)) })).toMatchObject({ status: "failed" });
+    const { error } = await t.admin.run({ manifest: manifestOf(sayEach(1)) });
     expect(t.model.calls[0].headers.authorization).toContain(SECRETS.MODEL_KEY);
     const logs = Object.values(t.cloud.functions).map(({ log }) => log);
     const inflated = (key: string, value: any) =>
       key === "B" ? inflateRawSync(Buffer.from(value, "base64")).toString() : value;
     const written = JSON.stringify([t.cloud.gateway.calls.map(({ input }) => input), logs, t.cloud.graph], inflated);
-    expect(written).toContain("Incorrect API key");
+    expect(written).toContain(error.code);
     for (const secret of [t.adminKey, ...Object.values(SECRETS)]) expect(written.includes(secret), secret).toBe(false);
   });
 

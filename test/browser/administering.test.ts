@@ -19,9 +19,19 @@ it.each([true, false])("a sign-out leaves the key in no tab, when remembering is
   if (!remember) await signIn(second, api.key!);
   await second.getByText("No runs yet").waitFor();
 
+  const away = await first.context().newPage();
+  await away.goto(api.url);
+  if (!remember) await signIn(away, api.key!);
+  await away.getByText("No runs yet").waitFor();
+  await away.goto(`${api.url}/healthz`);
+
   await press(first, "Sign out");
   await second.getByLabel("API key").waitFor();
-  expect([await first.evaluate(STORED), await second.evaluate(STORED)]).toEqual([0, 0]);
+  await away.goBack();
+  await away.getByLabel("API key").waitFor();
+  for (const tab of [first, second, away]) expect(await tab.evaluate(STORED)).toBe(0);
+  await signIn(first, api.key!);
+  await first.getByText("No runs yet").waitFor();
 });
 
 it("keeps the session and the focus through a switch of tenant while the server is down", async () => {

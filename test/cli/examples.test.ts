@@ -98,6 +98,9 @@ test.skipIf(spawnSync("sh", ["-c", "command -v curl && command -v openssl"]).sta
     expect(await send()).toMatchObject({ outcome: "duplicate", runId });
 
     await until(async () => (await cliIn(cwd)("runs --metadata order=A-1002")).stdout.includes("awaiting_approval"));
+    const found = async (text) =>
+      (await cliIn(cwd)("triggers deliveries new-order --format json --search", text)).json().deliveries;
+    expect([(await found("a-1002")).length, await found("A-1003")]).toEqual([2, []]);
     expect((await cliIn(cwd)("approve", runId)).code).toBe(0);
     expect(web.at("/shipments").map(({ body }) => body.order)).toEqual(["A-1002"]);
     expect((await cliIn(cwd)("inspect --input", runId)).json().variables.order.total).toBe(5000);

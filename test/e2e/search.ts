@@ -59,6 +59,20 @@ export const bulk = suite("a bulk action", (t) => {
     return atOnce(count, () => t.api.run({ manifest, metadata: { batch: 1 } }));
   };
 
+  it.each(["resume", "fork"])(
+    "does not %s a run that a person has denied, in itself or in a sub-run",
+    async (action) => {
+      const asks = manifestOf([gate("ask")]);
+      for (const manifest of [asks, manifestOf([{ id: "inner", type: "sub-run", manifest: asks }])]) {
+        const run = await t.api.run({ manifest });
+        await t.api.decide(run, { approved: false });
+        await until(async () => (await t.api.settled(run.runId)).status === "failed");
+      }
+      const { failures } = await applied(action, { status: "failed" });
+      expect(failures.map(({ error }) => error.code)).toEqual(["RUN_DENIED", "RUN_DENIED"]);
+    },
+  );
+
   it.each(["resume", "fork"])("can %s what matches, and lists each run that refuses", async (action) => {
     await failing(3);
     t.model.rule = () => ({ text: "fine" });

@@ -1,5 +1,6 @@
 import type { Failure } from "../../core/values/errors.ts";
 import { messageOf, StepwellError } from "../../core/values/errors.ts";
+import { STANDARD_CHECK_AGENT } from "../../engine/host/machine.ts";
 import type { RunEvent } from "../../engine/runs/views/shapes.ts";
 import { route } from "../../sdk/engines/api.ts";
 import type { ApiEngine } from "../../sdk/engines/api-engine.ts";
@@ -12,16 +13,12 @@ const PATIENCE_SECONDS = 25;
 /** More than a table's item holds in place, so it goes through the bucket. */
 const LARGE = "stepwell ".repeat(5000);
 
-/** A call that may take this long is too long for an Express execution. */
-const STANDARD_TIMEOUT_MS = 600_000;
-
-const echo = (text: string, providerTimeoutMs?: number): ExecutionRequest => ({
+const echo = (text: string, id: string): ExecutionRequest => ({
   manifest: {
     schemaVersion: "1.0",
-    id: "stepwell-doctor",
+    id,
     model: "echo/echo",
     variables: [{ key: "text", type: "string" }],
-    limits: { providerTimeoutMs },
     steps: [{ id: "echo", type: "prompt", prompt: "{{ text }}" }],
   },
   variables: { text },
@@ -29,8 +26,8 @@ const echo = (text: string, providerTimeoutMs?: number): ExecutionRequest => ({
 
 class Stuck extends Error {}
 
-async function runEcho(engine: ApiEngine, text: string, providerTimeoutMs?: number): Promise<void> {
-  const { runId } = await engine.submit(echo(text, providerTimeoutMs));
+async function runEcho(engine: ApiEngine, text: string, agent = "stepwell-doctor"): Promise<void> {
+  const { runId } = await engine.submit(echo(text, agent));
   try {
     const { status, output, error } = await engine.view({ runId }, { wait: PATIENCE_SECONDS });
     if (output === text) return;
@@ -61,7 +58,7 @@ export async function checkDeployment(
   const parts: Record<string, () => Promise<unknown>> = {
     "The API function": () => engine.api.request("GET", "/healthz"),
     "The table": () => engine.api.request("GET", "/v1/runs", { query: { limit: 1 } }),
-    "The Standard state machine with the step function": () => runEcho(engine, "Hello", STANDARD_TIMEOUT_MS),
+    "The Standard state machine with the step function": () => runEcho(engine, "Hello", STANDARD_CHECK_AGENT),
     "The Express state machine": () => runEcho(engine, "Hello"),
     "The bucket": () => runEcho(engine, LARGE),
   };

@@ -46,10 +46,11 @@ export const deliveries = (
     const { outcome, search, limit } = flags;
     const all = api.list<Delivery>(route`/v1/triggers/${trigger}/deliveries`, "deliveries", { outcome, search });
     const found = await take(all, limit);
-    printList(io, flags, "deliveries", found, ({ at, outcome, event, runId, reason }) => ({
+    printList(io, flags, "deliveries", found, ({ at, outcome, event, dedupeKey, runId, reason }) => ({
       at,
       outcome,
       event,
+      key: dedupeKey,
       run: runId,
       reason,
     }));

@@ -19,7 +19,7 @@ export const automationCommands = (): CommandSpec[] => [
         summary: "Show what became of each delivery, newest first",
         options: [
           new Option("--outcome <outcome>", "only those with this outcome, such as filtered"),
-          new Option("--search <text>", "only those with this in their id, event, run or reason"),
+          new Option("--search <text>", "only those with this in their id, dedupeKey, event, run or reason"),
           limitFlag(),
           ...targetFlags(),
         ],

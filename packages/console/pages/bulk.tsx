@@ -89,7 +89,10 @@ export function BulkCard({ bulkId }: { bulkId: string }): JSX.Element {
         <ul>
           {failures.map(({ runId, error }) => (
             <li key={runId}>
-              <a href={runLink(runId)}>{runId}</a>: {error.message}
+              <a href={runLink(runId)}>{runId}</a>:{" "}
+              {error.code === "OUTCOME_REQUIRED"
+                ? "It has a call in doubt. Open it, and settle that with Resume."
+                : error.message}
             </li>
           ))}
           {failed > failures.length && (

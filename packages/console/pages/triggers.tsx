@@ -23,7 +23,12 @@ const STATES = {
 const COLUMNS: Column<Delivery>[] = [
   { title: "Outcome", cell: ({ outcome }) => <Badge state={STATES[outcome]}>{words(outcome)}</Badge> },
   { title: "Event", cell: ({ event }) => <span class="short">{event}</span> },
-  { title: "Delivery", cell: ({ deliveryId }) => <code class="muted id">{deliveryId}</code> },
+  {
+    title: "Delivery",
+    cell: ({ deliveryId, dedupeKey }) => (
+      <code class="muted id">{dedupeKey ?? deliveryId?.replace(/^(body:.{12}).*/, "$1…")}</code>
+    ),
+  },
   {
     title: "Run or reason",
     kind: "prose",
@@ -102,7 +107,7 @@ function Deliveries({ name, query: { after, outcome, search } }: { name: string;
       <div class="toolbar">
         <Entry
           label="Search"
-          placeholder="Search by id, event or reason"
+          placeholder="Search by id, key or reason"
           value={search}
           onChange={(search) => narrow({ search })}
         />

@@ -55,7 +55,9 @@ export function Inspector({ span, now, run }: { span: Span; now: number; run?: R
     <aside class="inspector" aria-label="Details">
       <header>
         <h2>{span.label}</h2>
-        <Badge state={state}>{span.hint === "skipped" ? "Skipped" : (span.outcome ?? words(state))}</Badge>
+        <Badge state={state}>
+          {span.hint === "skipped" ? "Skipped" : run?.status === "queued" ? "Queued" : (span.outcome ?? words(state))}
+        </Badge>
         <p class="muted">{factsOf(span, now)}</p>
       </header>
       {span.runId && !run && <a href={runLink(span.runId)}>Open the sub-run</a>}

@@ -70,7 +70,7 @@ function BudgetFields({ run: { budget = {}, usage } }: { run: RunView }): JSX.El
 
 const OUTCOMES = {
   acted: "It acted. Go on with this result.",
-  failed: "It did not act. Tell the model that it failed.",
+  failed: "It did not act. Go on as if it had failed.",
   retry: "It did not act. Call it again.",
 };
 

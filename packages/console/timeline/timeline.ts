@@ -132,6 +132,9 @@ export class Timeline {
       this.#named.get(name) ?? this.#begin(name, loop, fact, "iteration", `Iteration ${fact.data.iteration}`);
     span.input ??= shown(fact.data, "item");
     if (/completed|failed/.test(fact.type)) end(span, fact);
+    // An iteration is reported only once those before it have ended, and that wait is not its own time.
+    if (fact.type.endsWith("completed") && span.children.length)
+      span.end = span.children.reduce((last, { end = fact.at }) => Math.max(last, end), span.start);
     if (fact.type.endsWith("failed")) this.#halted = [];
     if (fact.type.endsWith("skipped")) Object.assign(span, { state: "stopped", end: fact.at, hint: "skipped" });
   }

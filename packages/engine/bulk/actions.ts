@@ -22,14 +22,25 @@ async function requireTarget(engine: Engine, job: Job, target: MatchedRun): Prom
   throw runNotFound(target[0]);
 }
 
+/** Going on would ask for the approval again, of someone who may not know that it was refused. */
+function leaveIfDenied(run: Run | undefined, [, , attempt]: MatchedRun): void {
+  const isDenied = ["APPROVAL_REJECTED", "SUB_RUN_CANCELLED"].includes(run?.stop?.error?.code ?? "");
+  if (!isDenied || run?.cursor.attempt !== attempt) return;
+  const message = "It was denied, or its sub-run was cancelled, so it was left alone. Resume or fork it by itself.";
+  throw new StepwellError("conflict", "RUN_DENIED", message);
+}
+
 export const ACTIONS: Record<BulkAction, Action> = {
   async resume(engine, job, target) {
     const run = await requireTarget(engine, job, target);
+    leaveIfDenied(run, target);
     await resumeRun(engine, run, {}, { keyId: job.keyId, idempotencyKey: job.bulkId });
     return run.runId;
   },
 
-  async fork(engine, { tenant, bulkId, origin }, [runId, uid]) {
+  async fork(engine, job, target) {
+    const [{ tenant, bulkId, origin }, [runId, uid]] = [job, target];
+    leaveIfDenied(await runOf(engine, job, target), target);
     return (await forkRun(engine, { tenant, runId, uid }, { request: {}, key: bulkId, origin })).runId;
   },
 

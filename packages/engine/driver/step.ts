@@ -53,7 +53,7 @@ async function steer(engine: Engine, hop: Hop, { run, woken }: Committed, hasWor
   if (waitMs > engine.drivers.maxWaitMs) return STOP;
   // Express drivers that start late would pass one task along for ever. So it goes to Standard, and stays there.
   const isTooLate = task.timeoutMs + LEASE_MARGIN_MS > roomOf(hop, now + waitFor(task, now));
-  const changesLane = laneFor(task, now) !== hop.lane && (hasWorked || hop.lane === "express");
+  const changesLane = laneFor(run, task, now) !== hop.lane && (hasWorked || hop.lane === "express");
   if (hop.hops >= MAX_HOPS || changesLane || isTooLate) {
     const lane = isTooLate && !hasWorked && hop.hops === 1 ? "standard" : undefined;
     await startDrivers(engine, run, [task], hop.driver, { lane });

@@ -1,5 +1,8 @@
 export type Lane = "express" | "standard";
 
+/** Any other run gets a Standard driver only by waiting over a minute. A deploy's check of that machine runs this agent. */
+export const STANDARD_CHECK_AGENT = "stepwell-doctor-standard";
+
 /** All that a driver carries from one invocation to the next: ids and counters, never a payload. */
 export interface Hop {
   tenant: string;

@@ -5,7 +5,7 @@ import { messageOf } from "../../core/values/errors.ts";
 import { DEFAULTS } from "../../core/values/limits.ts";
 import type { Engine } from "../host/engine.ts";
 import { digest, randomId } from "../host/ids.ts";
-import type { Errand, Hop, Lane } from "../host/machine.ts";
+import { type Errand, type Hop, type Lane, STANDARD_CHECK_AGENT } from "../host/machine.ts";
 import type { Key } from "../host/ports.ts";
 
 /** An Express execution lasts five minutes. The rest is for the clocks of different machines. */
@@ -22,8 +22,8 @@ const EXPRESS_WAIT_MS = 60_000;
 
 export const waitFor = ({ notBefore = 0 }: Task, now: number): number => Math.max(0, notBefore - now);
 
-export const laneFor = (task: Task, now: number): Lane =>
-  waitFor(task, now) <= EXPRESS_WAIT_MS ? "express" : "standard";
+export const laneFor = ({ agent }: Run, task: Task, now: number): Lane =>
+  waitFor(task, now) <= EXPRESS_WAIT_MS && agent !== STANDARD_CHECK_AGENT ? "express" : "standard";
 
 /** The longest lease that a driver may take at this time. */
 export function roomOf({ lane, since }: Hop, now: number): number {
@@ -76,7 +76,7 @@ export async function startDrivers(
   await Promise.all(
     soon.map((task) => {
       const driver = digest(uid, version, task.id, occasion);
-      return start(engine, { tenant, runId, driver, lane: lane ?? laneFor(task, now), hops: 0, since: now, host });
+      return start(engine, { tenant, runId, driver, lane: lane ?? laneFor(run, task, now), hops: 0, since: now, host });
     }),
   );
 }

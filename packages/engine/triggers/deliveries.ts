@@ -17,6 +17,7 @@ export const delivery = z.object({
   reason: maybe,
   event: maybe,
   deliveryId: maybe,
+  dedupeKey: maybe,
 });
 
 export const triggerView = z.object({

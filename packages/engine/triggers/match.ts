@@ -150,6 +150,17 @@ function fillIn(host: Host, route: TriggerRoute, lookup: Lookup): Matched {
   };
 }
 
+/** What the first `dedupeKey` of a trigger comes to, so that even a delivery which is filtered out can be found by it. */
+export function dedupeKeyOf(trigger: TriggerConfig, payload: Payload): string | undefined {
+  const source = [trigger, ...routesOf(trigger)].find(({ dedupeKey }) => dedupeKey)?.dedupeKey;
+  try {
+    return source && keyOf(source, lookupIn(payload))?.slice(0, 200).toWellFormed();
+  } catch {
+    // A route that needs the key reports this.
+    return undefined;
+  }
+}
+
 function whyFalse(condition: string, lookup: Lookup): string {
   const parts = partsOf(condition);
   const part = parts.find((one) => !parse(one).evaluate(lookup)) ?? condition;

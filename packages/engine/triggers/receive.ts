@@ -13,6 +13,7 @@ import { act, type Verified } from "./act.ts";
 import type { Delivery } from "./deliveries.ts";
 import { noteDelivery, noteUnread } from "./deliveries.ts";
 import { hold } from "./held.ts";
+import { dedupeKeyOf } from "./match.ts";
 import { readDelivery, verifyDelivery } from "./sources.ts";
 
 /** A test in this process has no signature, and says in `trusted` what a verifier would. No request can. */
@@ -101,7 +102,7 @@ export async function receive(
     throw error;
   }
 
-  let about: Pick<Delivery, "event" | "deliveryId"> = {};
+  let about: Pick<Delivery, "event" | "deliveryId" | "dedupeKey"> = {};
   const note = (what: Omit<Delivery, "at">): Promise<Delivery> => noteDelivery(engine, name, { ...about, ...what });
   let results: Result[];
   try {
@@ -111,6 +112,7 @@ export async function receive(
     if (ownMessage) return await note({ outcome: "filtered", reason: "The message is the app's own." });
     // A delivery may be stored, and the secret must not be.
     const headers = conceal(incoming.headers, secrets);
+    about.dedupeKey = dedupeKeyOf(trigger, { body: payload, headers, event });
     results = await patiently(engine, () =>
       actOrHold(engine, name, trigger, { body: payload, headers, event, ids, origin }),
     );

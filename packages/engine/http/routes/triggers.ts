@@ -106,7 +106,7 @@ export const triggerRoutes: Route[] = [
         .string()
         .max(200)
         .optional()
-        .describe("A part of the id, the event, the run's id or the reason, in any case"),
+        .describe("A part of the id, the dedupeKey, the event, the run's id or the reason, in any case"),
       ...paging,
     }),
     result: z.object({ deliveries: z.array(delivery), next: z.string().optional() }),
@@ -114,9 +114,9 @@ export const triggerRoutes: Route[] = [
       const { engine, param, query } = call;
       const tenant = tenantOf(await triggerOf(call));
       const text = query.search?.trim().toLowerCase() ?? "";
-      const matches = ({ outcome, deliveryId, event, runId, reason }: Delivery): boolean =>
+      const matches = ({ outcome, deliveryId, dedupeKey, event, runId, reason }: Delivery): boolean =>
         outcome === (query.outcome ?? outcome) &&
-        [deliveryId, event, runId, reason].join("\n").toLowerCase().includes(text);
+        [deliveryId, dedupeKey, event, runId, reason].join("\n").toLowerCase().includes(text);
       const { items, next } = await pageOf<Delivery>(
         engine.table,
         { pk: deliveriesPartition(tenant, param("trigger")), reverse: true },

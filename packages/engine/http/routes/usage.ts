@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { invalid } from "../../../core/values/errors.ts";
+import { StepwellError } from "../../../core/values/errors.ts";
 import { statement, statementCsv, statementRow, usageOf, usageView } from "../../billing/statements.ts";
 import { loadAccount, monthsCost } from "../../billing/terms.ts";
 import { unexportedOf } from "../../billing/unexported.ts";
@@ -36,7 +36,11 @@ export const usageRoutes: Route[] = [
     result: z.object({ rows: z.array(statementRow) }),
     async handle({ engine, caller, context, query: { by, from, to, format } }) {
       if (from && to && from > to)
-        throw invalid("REQUEST_INVALID", [{ path: ["to"], message: "This day is before from. Swap the two" }]);
+        throw new StepwellError(
+          "invalid",
+          "REQUEST_INVALID",
+          `The period ends on ${to}, before it begins on ${from}. Swap the two.`,
+        );
       const rows = await statement(engine.table, caller.tenant, by, from, to);
       return format === "csv"
         ? context.body(statementCsv(rows, by), 200, { "content-type": "text/csv; charset=utf-8" })
