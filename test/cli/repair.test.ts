@@ -34,6 +34,15 @@ it("shows the step that failed, and the command that it suggests repairs the run
   expect((await stepwell("inspect first")).stdout).toMatch(/taken over[\s\S]*stepwell inspect run_/);
 });
 
+it("cancels a run whose take-over has been deleted, and says how it stands", async () => {
+  const { stepwell, fix } = project();
+  await stepwell("run orders --run-id first");
+  fix();
+  await stepwell("fork first");
+  await stepwell("delete", (await stepwell("inspect first --format json")).json().forkedTo);
+  expect(await stepwell("cancel first")).toMatchObject({ code: 0, stdout: expect.stringMatching(/^first failed/) });
+});
+
 it("suggests no resume for a failure that a resume would meet again", async () => {
   const cwd = folderWith({
     "job.json": manifestOf([forEach("rows", [say("x")])], { model: "echo/echo", ...declare({ rows: 5 }) }),

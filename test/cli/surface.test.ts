@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { type CommandSpec, commands } from "../../packages/cli/commands.ts";
 import { ROUTES } from "../../packages/engine/http/app.ts";
+import * as client from "../../packages/sdk/client.ts";
 import * as library from "../../packages/sdk/index.ts";
 import * as testing from "../../packages/sdk/testing.ts";
 import { ROOT } from "../support/cli.ts";
@@ -34,6 +35,7 @@ test("no public export, route, command or flag has disappeared (RECORD_SURFACE=1
       (entry) => `entry ${entry}`,
     ),
     ...exportsOf("stepwell", library),
+    ...exportsOf("stepwell/client", client),
     ...exportsOf("stepwell/testing", testing),
     ...ROUTES.map(({ method, path }) => `route ${method} ${path.replace(/:\w+/g, ":")}`),
     ...commands().flatMap((command) => flagsOf(command)),

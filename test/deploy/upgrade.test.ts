@@ -10,7 +10,7 @@ import { openAccount } from "./stand-ins/account.ts";
 // A fixture is what a release's own deploy left in the account: SST's state and the parameters.
 // To add one, build the release and run this file with RECORD_FROM set to its folder.
 const { RECORD_FROM } = process.env;
-const RELEASES = ["0.1.0"];
+const RELEASES = ["0.1.0", "0.2.0"];
 const STATE = "app/stepwell/production.json";
 
 const fixtureOf = (release: string) => join(ROOT, `test/fixtures/deployments/${release}.json.gz`);
@@ -63,8 +63,9 @@ it.skipIf(RECORD_FROM).each(RELEASES)(
       asked.filter(({ type }) => type.endsWith(`:${kind}`)).map(({ action }) => action);
     // With no input changed, no provider could want them replaced.
     expect(["Table", "Bucket", "FunctionUrl", "Api"].flatMap(actionsOn)).toEqual([]);
-    expect(actionsOn("Function")).toEqual(Array(5).fill("update"));
-    expect(actionsOn("BucketVersioning")).toEqual(["create"]);
+    expect(actionsOn("Function").filter((action) => action !== "update")).toEqual([]);
+    if (release === "0.1.0")
+      expect([actionsOn("Function").length, actionsOn("BucketVersioning")]).toEqual([5, ["create"]]);
     expect(asked.filter(({ action, type }) => action === "delete" && !type.includes("BucketObject"))).toEqual([]);
     expect(await account.parameters()).toEqual(parameters);
   },

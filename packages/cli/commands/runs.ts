@@ -144,7 +144,14 @@ export const cancel = (io: Io, flags: TargetFlags, runId: string): Promise<void>
   withEngine(io, flags, async (engine) => {
     await engine.cancel({ runId });
     let run = await engine.view({ runId }, { wait: 5 });
-    while (run.forkedTo) run = await engine.view({ runId: run.forkedTo }, { wait: 5 });
+    while (run.forkedTo) {
+      const fork = await engine.view({ runId: run.forkedTo }, { wait: 5 }).catch((error: unknown) => {
+        // The fork may have been deleted.
+        if (!(error instanceof StepwellError && error.kind === "not_found")) throw error;
+      });
+      if (!fork) break;
+      run = fork;
+    }
     if (flags.format === "json") printJson(io, run);
     else io.stdout.write(`${[`${run.runId} ${stateOf(run)}`, ...doubtsOf(run)].join("\n")}\n`);
   });

@@ -44,7 +44,7 @@ function sourceIssues({ module }: Host, trigger: TriggerConfig, base: Where): Is
         [...base, field],
         field in trigger &&
           !sources.includes(source) &&
-          `This is only for the source ${sources.join(" or ")}. Remove it`,
+          `This is only for the source ${sources.join(" or ")}, and not "${source}". Correct the source, or remove this`,
       ),
     ),
   ];
