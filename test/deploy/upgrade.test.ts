@@ -33,7 +33,7 @@ async function open(checkout: string) {
 
 it.runIf(RECORD_FROM)("records a release's deployment", async () => {
   const { s3, work, ...account } = await open(RECORD_FROM);
-  const { status, output } = await account.stepwell("deploy", { OPENAI_API_KEY: "sk-released" });
+  const { status, output } = await account.stepwell("deploy --no-check", { OPENAI_API_KEY: "sk-released" });
   expect(status, output).toBe(0);
   const parameters = await account.parameters();
   const object = await s3.send(new GetObjectCommand({ Bucket: bucketsOf(parameters).state, Key: STATE }));

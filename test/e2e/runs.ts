@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { SECRETS } from "../support/backend.ts";
-import { declare, gate, manifestOf, QUICK_RETRIES, say, sayEach } from "../support/manifests.ts";
+import { declare, forEach, gate, manifestOf, QUICK_RETRIES, say, sayEach } from "../support/manifests.ts";
 import { echoRule } from "../support/model.ts";
 import { atOnce, latch, never, until } from "../support/waiting.ts";
 import { suite } from "./suite.ts";
@@ -21,6 +21,29 @@ export const runs = suite("runs", (t) => {
     expect(prompts()).toEqual(sayEach(20).map(({ id }) => id));
     const { stepResults } = await t.api.get(`/v1/runs/${run.runId}/result`);
     expect(stepResults.map(({ output }: any) => output)).toEqual(prompts().map((prompt) => `echo(${prompt})`));
+  });
+
+  it("shows what a run was given, though a step has overwritten it, and each iteration's item and result", async () => {
+    const steps = [forEach("Rows", [say("a", { prompt: "{{ item }}" })]), say("b", { outputVariable: "Rows" })];
+    const manifest = manifestOf(steps, declare({ Rows: [], unused: 1 }));
+    const { runId } = await t.api.run({ manifest, variables: { Rows: ["x"] } });
+    expect(await t.api.get(`/v1/runs/${runId}/input`)).toEqual({ variables: { Rows: ["x"] } });
+    const iterations = (await t.api.events(runId)).filter(({ type }) => type.startsWith("loop.iteration."));
+    expect(iterations.map(({ data }) => data.item ?? data.output)).toEqual(["x", "echo(x)"]);
+  });
+
+  it("shows a turn's session, and its message unless a plugin may have changed that", async () => {
+    const session = { appName: "shop", userId: "u", sessionId: "s" };
+    await t.admin.ok("POST", "/v1/sessions", { ...session, sessionId: t.api.id });
+    const newMessage = { role: "user", parts: [{ text: "Hello" }] };
+    async function inputWith(plugins?: string[]) {
+      const turn = { agent: { ref: "desk" }, newMessage, plugins };
+      const { runId } = await t.admin.ok("POST", `/v1/sessions/shop/u/${t.api.id}/turns`, turn);
+      await t.admin.settled(runId);
+      return t.admin.get(`/v1/runs/${runId}/input`);
+    }
+    expect(await inputWith()).toMatchObject({ session: { ...session, sessionId: t.api.id }, newMessage });
+    expect(JSON.stringify(await inputWith(["stamp"]))).not.toContain("Hello");
   });
 
   it("passes an output over 1 MB to the next step, and shows it by its URL", async () => {

@@ -61,6 +61,7 @@ export async function showInput(engine: Engine, run: Run): Promise<RunInput> {
     omitted: omitted.length ? omitted : undefined,
     messages: plan.settings.messages,
     session: turn?.key,
-    newMessage: turn?.message,
+    // A plugin may have been meant to take something out of it.
+    newMessage: turn?.plugins?.length ? undefined : turn?.message,
   };
 }
