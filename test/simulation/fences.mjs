@@ -106,6 +106,7 @@ export const FENCES = {
     ["engine/functions/execution.ts", "this.#ready.get(this.#next) as Call", "[...this.#ready.values()][0]"],
   ],
   "lost-wait": [["core/reducer/signals.ts", "mayHaveLost(run) || firstUntaken", "firstUntaken"]],
+  "freed-room": [["engine/functions/plan-calls.ts", "!isDropped(branch)", "branch"]],
   "left-to-others": [["engine/runs/leaving.ts", "!LACKS.test(error.code)", "true"]],
   "debounce-version": [["engine/store/queue-writes.ts", 'read?.items.get("latest")?.version ?? 0', "undefined"]],
 };
@@ -120,7 +121,7 @@ export const SEEDS_OF = Object.fromEntries([
   ...every(10, 7, "tenant-place", "ancestors-place", "rate-version", "debounce-version"),
   ...every(10, 6, "hand-over", "taken-over", "fork-in-doubt", "inherited-key", "inherited-child", "abandoned-copies"),
   ...every(10, 6, "run-again"),
-  ...every(20, 10, "calls-batch", "run-once", "run-threw", "settle-order", "lost-wait"),
+  ...every(20, 10, "calls-batch", "run-once", "run-threw", "settle-order", "lost-wait", "freed-room"),
   ...every(10, 1, "left-to-others"),
   ...every(20, 8, "fired-once", "schedule-stays-due", "schedule-place"),
 ]);

@@ -106,6 +106,9 @@ export class Operator {
     } else if (stopReason === "budget_exhausted") {
       const totalTokens = Math.max(run.usage.totalTokens, run.budget?.totalTokens ?? 0) + 5 * USAGE.totalTokens;
       this.#once(stop, () => this.#resume(run, { budget: { maxTotalTokens: totalTokens } }, stop));
+    } else if (run.stop?.error?.details?.forkFrom) {
+      // A function has gone on since its step failed, and the run says that no resume gets past that.
+      return;
     } else if (run.status === "failed" && (this.onFailure || isMishap(run.stop?.error?.code))) {
       this.#once(stop, async () => {
         // A tool can fail the run while a call beside it falls into doubt.

@@ -1,5 +1,6 @@
 import { isSettled } from "../../core/functions/journal.ts";
 import { workingBranches } from "../../core/functions/poll.ts";
+import type { Branch } from "../../core/record/frames.ts";
 import type { CalledStep, Calls, FunctionEnd } from "../../core/record/inputs.ts";
 import type { Run } from "../../core/record/run.ts";
 import { widthOf } from "../../core/record/tree-limits.ts";
@@ -72,7 +73,12 @@ export class Planner {
     const { told, open } = this.#execution;
     const underWay = new Set(run.root.branches.map(({ step }) => step));
     const begin: CalledStep[] = [];
-    let [bytes, room] = [0, this.#width - workingBranches(run).length];
+    // This commit closes a step whose code a deploy has removed, and nothing else would begin the next in its place.
+    const isDropped = ({ step }: Branch): boolean =>
+      typeOfKey(`${step}`) === "run" &&
+      !open.has(pathOfKey(`${step}`)) &&
+      !run.tasks.some(({ owner, lease, result }) => owner?.step === step && (lease || result));
+    let [bytes, room] = [0, this.#width - workingBranches(run).filter((branch) => !isDropped(branch)).length];
     const add = async (call: Call): Promise<boolean> => {
       const known = told.steps.get(call.path);
       if (underWay.has(call.key) || (known && isSettled(known))) return false;

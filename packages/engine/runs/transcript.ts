@@ -2,8 +2,8 @@ import { type Entry, restorePart, slotsOf } from "../../core/record/transcript.t
 import { type Bindings, Variables } from "../../core/record/variables.ts";
 import type { PromptStep } from "../../core/schema/manifest.ts";
 import { callsOf, type Message, say, type ToolCall, type ToolResult, textOf } from "../../core/schema/messages.ts";
-import { openingMessages } from "../../core/schema/opening.ts";
 import type { Node, Plan } from "../../core/schema/program.ts";
+import { openingMessages } from "../../core/steps/prompt/opening.ts";
 import type { JsonObject } from "../../core/values/json.ts";
 import { asText, canonical } from "../../core/values/json.ts";
 import type { Values } from "../../core/values/slots.ts";

@@ -4,10 +4,10 @@ import type { Stop } from "../../record/run.ts";
 import { done, type Progress, type StepType } from "../../record/step.ts";
 import type { Contract } from "../../schema/governance.ts";
 import type { PromptStep } from "../../schema/manifest.ts";
-import { openingMessages, requestText } from "../../schema/opening.ts";
 import { pollAnswer } from "./answer.ts";
 import { abandonRound } from "./calls.ts";
 import { judge, judgeInput } from "./contract.ts";
+import { openingMessages, requestText } from "./opening.ts";
 import { pollStages } from "./stages.ts";
 import type { PromptAt } from "./state.ts";
 

@@ -59,7 +59,7 @@ export async function showInput(engine: Engine, run: Run): Promise<RunInput> {
   return {
     variables: await log.read((values) => values.get<JsonObject>({ fields: Object.fromEntries(fields) })),
     omitted: omitted.length ? omitted : undefined,
-    messages: plan.settings.messages,
+    messages: turn ? undefined : plan.settings.messages,
     session: turn?.key,
     // A plugin may have been meant to take something out of it.
     newMessage: turn?.plugins?.length ? undefined : turn?.message,

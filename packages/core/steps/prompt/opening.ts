@@ -1,9 +1,9 @@
-import type { Lookup } from "../values/paths.ts";
-import { metered, render } from "../values/template.ts";
-import { isBare } from "./bind.ts";
-import { type Conversation, windowOf } from "./conversation.ts";
-import type { PromptStep } from "./manifest.ts";
-import { type Message, say, textOf } from "./messages.ts";
+import { isBare } from "../../schema/bind.ts";
+import { type Conversation, windowOf } from "../../schema/conversation.ts";
+import type { PromptStep } from "../../schema/manifest.ts";
+import { type Message, say, textOf } from "../../schema/messages.ts";
+import type { Lookup } from "../../values/paths.ts";
+import { metered, render } from "../../values/template.ts";
 
 /** What a prompt step first sends: its system messages, the history that it selects, then its own words. */
 export function openingMessages(
