@@ -97,6 +97,8 @@ export async function checkNothingHidden(
     if (kind !== "irreversible" || !callId || (hasStalled && operator.retried.includes(key))) continue;
     const end = events.find(({ type, data }) => type === "model.tool.completed" && data?.toolCallId === callId);
     if (end && end.data?.errorCode !== "TOOL_CANCELLED") continue;
+    // The operator's word is in the log, though a parent may have dropped the step before it took that up.
+    if (operator.attested.includes(key) && events.some(({ type }) => type === "call.resolved")) continue;
     const root = world.store.runs.get(rootOf(run));
     if (!root) continue;
     const { callsInDoubt = [] } = await showRun(world.inspector(), root, { origin: "https://api.test", maxBytes: 0 });

@@ -41,6 +41,8 @@ export class Operator {
   readonly refusals: string[] = [];
   /** The keys of the irreversible calls that it has allowed to run again. */
   readonly retried: string[] = [];
+  /** The keys of those that it has said have acted. */
+  readonly attested: string[] = [];
   creditMicroUsd = 0;
   /** It takes longer over an approval than finished runs are kept. */
   dawdles = false;
@@ -142,17 +144,18 @@ export class Operator {
       const seen = await loadRun(engine.table, run);
       return seen && resumeRun(engine, seen, request, { keyId: "operator", idempotencyKey });
     };
-    await this.request(resume, "RUN_FINISHED", "RUN_FORKED");
+    // A function's timer can wake a run that is out of budget, which may then be in doubt when the new budget comes.
+    const late = ["RUN_FINISHED", "RUN_FORKED", ...(run.function && request.budget ? ["OUTCOME_REQUIRED"] : [])];
+    await this.request(resume, ...late);
     if (!random.chance(0.3)) return;
     await timeline.sleep(random.pick([0, 50, 4500, 30_000]));
-    await this.request(resume, "RUN_FINISHED", "RUN_FORKED");
+    await this.request(resume, ...late);
   }
 
   #investigate({ callId, idempotencyKey }: CallInDoubt): ResumeRequest {
     const effect = this.#seen.effects.find(({ key }) => key === idempotencyKey);
-    if (effect) return { callId, outcome: { output: effect.answer } };
-    this.retried.push(idempotencyKey);
-    return { callId, retry: true };
+    (effect ? this.attested : this.retried).push(idempotencyKey);
+    return effect ? { callId, outcome: { output: effect.answer } } : { callId, retry: true };
   }
 
   async #answerApprovals(run: Run): Promise<void> {
