@@ -9,6 +9,8 @@ export const ONLY_NODE = {
   // No test mocks a module, and loading the engine once for each file would add half again to the CPU time.
   isolate: false,
   unstubEnvs: true,
+  // Many tests make code fail on purpose, which the engine logs.
+  silent: "passed-only" as const,
   env: {
     AWS_ACCESS_KEY_ID: "test",
     AWS_SECRET_ACCESS_KEY: "test",

@@ -13,7 +13,9 @@ import { endWaits, expectWaiting, LIMITED, patient } from "./waits.ts";
 /** One folder for each released version. Never change one: add another with `record.test.ts`. */
 export const STORES = join(import.meta.dirname, "../fixtures/stores");
 export const versions = () => readdirSync(STORES);
-export const stored = (version: string, file: string) => JSON.parse(readFileSync(join(STORES, version, file), "utf8"));
+const asBytes = (key: string, value: any) => (key === "B" ? Buffer.from(value, "base64") : value);
+export const stored = (version: string, file: string) =>
+  JSON.parse(readFileSync(join(STORES, version, file), "utf8"), asBytes);
 
 export const SESSION = "/v1/sessions/shop/ines/first";
 export const TURN = { agent: { type: "llm", name: "helper", model: "echo/echo" } };

@@ -98,7 +98,9 @@ test("a store that this version writes opens whole", async () => {
     cpSync(join(directory, name), join(target, "local", name), { recursive: true });
   }
   const rows = items.flatMap((item) => (item ? [toRow(item)] : []));
-  writeFileSync(join(target, "aws.json"), `${JSON.stringify({ masterKey: store.masterKey, rows, blobs })}\n`);
+  const asBase64 = (key: string, value: any) => (key === "B" ? Buffer.from(value).toString("base64") : value);
+  const table = JSON.stringify({ masterKey: store.masterKey, rows, blobs }, asBase64);
+  writeFileSync(join(target, "aws.json"), `${table}\n`);
   const expected = { apiKey, recordedAt: Date.now(), repeat, answers, waiting };
   writeFileSync(join(target, "expected.json"), `${JSON.stringify(expected)}\n`);
 
