@@ -137,7 +137,9 @@ export async function simulateForks(
     assert.equal(ends.length, isWhole ? 1 : 2, "forks: a run was taken over twice, or its fork is missing");
     const last = ends.find(({ run }) => (run.fork?.identity?.runId ?? run.runId) !== "first") ?? ends[0]!;
     const line = lineOf(last.run, histories);
-    if (absorbedMishap(histories) || (overlaps && reference.cutShort)) return last;
+    // A bulk action that comes late may take over a run that has failed as it should, whose step then gets another try.
+    const isRetried = line.some(({ run }) => run.forkedTo && run.stopReason === "contract_failed");
+    if (absorbedMishap(histories) || isRetried || (overlaps && reference.cutShort)) return last;
     const [actual, expected] = [outcomeOf(last.run, line, seen), reference.outcome].map(
       ({ stopReason, error, output, effects }) =>
         JSON.stringify({ stopReason, error, output, effects: isWhole && effects }),
