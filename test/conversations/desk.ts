@@ -107,3 +107,11 @@ export function gate<T = void>() {
   });
   return { open, passed };
 }
+
+/** Gemini: Chat Completions follow `rule`, and its own API answers with this status and body. */
+export const searching =
+  (rule: Rule, status: number, body: unknown): Rule =>
+  (call, response) =>
+    call.body.contents
+      ? void response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body))
+      : rule(call, response);

@@ -3,6 +3,7 @@ import "./services.ts";
 import "./runner.ts";
 import "./agents.ts";
 import "./composing.ts";
+import "./google-search.ts";
 import "./plugins.ts";
 import "./questions.ts";
 import "./adk-faults.ts";

@@ -1,7 +1,15 @@
 import { expect, it } from "vitest";
-import { LlmAgent, node, ParallelAgent, RemoteExecutionEngine, Runner, Workflow } from "../../packages/sdk/index.ts";
+import {
+  GOOGLE_SEARCH,
+  LlmAgent,
+  node,
+  ParallelAgent,
+  RemoteExecutionEngine,
+  Runner,
+  Workflow,
+} from "../../packages/sdk/index.ts";
 import { suite } from "../e2e/suite.ts";
-import { answering, gist, historyProblem, model, say, talkTo, using } from "./desk.ts";
+import { answering, gist, historyProblem, model, say, searching, talkTo, using } from "./desk.ts";
 
 const desk = (...tools: string[]) => new LlmAgent({ name: "desk", model, tools });
 
@@ -19,6 +27,22 @@ export const conversations = suite("conversations", (t) => {
     );
     expect((await session()).events).toHaveLength(7);
     expect(await t.api.get("/v1/usage")).toMatchObject({ steps: 4 });
+  });
+
+  it("search with Google on the tenant's own key, and only for a tenant that is granted it", async () => {
+    const found = { candidates: [{ content: { parts: [{ text: "Noon" }] }, finishReason: "STOP" }] };
+    t.model.rule = searching(using(["google_search", { query: "Tide?" }]), 200, found);
+    const ask = async () =>
+      (await talkTo(runnerFor(new LlmAgent({ name: "desk", model: "gemini-x", tools: [GOOGLE_SEARCH] })))).send("Hi");
+    await t.api.ok("PUT", "/v1/provider-keys/google", { apiKey: "the-tenants-key" });
+    expect(gist((await ask()).at(-1))).toBe('desk: got {"answer":"Noon","sources":[]}');
+    expect(t.model.calls.map(({ headers }) => headers["x-goog-api-key"])).toEqual([
+      undefined,
+      "the-tenants-key",
+      undefined,
+    ]);
+    await t.admin.ok("PATCH", `/v1/tenants/${t.api.id}`, { tools: [] });
+    await expect(ask()).rejects.toMatchObject({ code: "TOOL_NOT_GRANTED" });
   });
 
   it("queue two messages that arrive at once", async () => {

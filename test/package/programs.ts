@@ -74,11 +74,19 @@ for await (const event of runner.runAsync({ userId: "u", sessionId: session.id, 
   if (isFinalResponse(event)) console.log(stringifyContent(event));
 `;
 
+const ADK_SEARCH = `
+import { GOOGLE_SEARCH, LlmAgent } from "stepwell";
+
+export const rootAgent = new LlmAgent({ name: "pilot", description: "Looks up tides", model: "gemini-flash-latest", instruction: "Search first.", tools: [GOOGLE_SEARCH] });
+console.log(rootAgent.tools.length);
+`;
+
 /** Each with what it prints. */
 export const FIRST_PROGRAMS = {
   "clear-ideas": [CLEAR_IDEAS, "High tide/ Low tide\n"],
   hazel: [HAZEL, 'waive gave: {"card":"C7","waived":3} 2\n4 messages 1\n'],
   adk: [ADK, '{"report":"Noon in Cork"}\n'],
+  "adk-search": [ADK_SEARCH, "1\n"],
 } as const;
 
 export const TYPES = `

@@ -75,7 +75,7 @@ export async function startModel(rule: Rule = echoRule): Promise<LoopbackModel> 
 function lastTurn(body: any): Pick<Call, "prompt" | "toolResults"> {
   const flat = (content: any): string =>
     Array.isArray(content) ? content.map((part) => part.text ?? "").join("") : (content ?? "");
-  const items: any[] = body.messages ?? body.input;
+  const items: any[] = body.messages ?? body.input ?? [];
   const at = items.findLastIndex((item) => item.role === "user");
   const results = items.slice(at + 1).filter((item) => item.role === "tool" || item.type === "function_call_output");
   return { prompt: flat(items[at]?.content), toolResults: results.map((item) => flat(item.content ?? item.output)) };

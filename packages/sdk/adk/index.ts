@@ -15,6 +15,7 @@ export {
 } from "../../core/sessions/events.ts";
 export { EXIT_LOOP, LOAD_MEMORY, PRELOAD_MEMORY } from "../../engine/sessions/agents/built-in-tools.ts";
 export { type AuthConfig, type Context, type InvocationContext, State } from "../../engine/sessions/agents/context.ts";
+export { GOOGLE_SEARCH } from "../../engine/sessions/agents/google-search.ts";
 export type { LlmRequest, Plugin } from "../../engine/sessions/agents/plugin.ts";
 export { createEvent } from "../../engine/sessions/store/drafts.ts";
 export type { Session } from "../../engine/sessions/store/sessions.ts";

@@ -13,6 +13,7 @@ import { Context } from "../agents/context.ts";
 import { firstAnswer } from "../agents/plugin.ts";
 import { checkDraft } from "../store/drafts.ts";
 import { type ActiveAgent, activeAgentOf, extraToolsOf, routeFor } from "./active-agent.ts";
+import { searchFor } from "./search.ts";
 
 /** What one attempt found out, beside its result. A call to an agent has two, one on each `side` of that agent's run. */
 type Attempt = { ran: boolean; question?: Question; side?: "before" | "after"; delegates?: boolean };
@@ -107,7 +108,7 @@ export async function callToolInTurn(assignment: Assignment<"tool">): Promise<Ou
     tools: called ? [toolOfAgent(called, reported)] : await extraToolsOf(active, engine.host.module.tools),
     wrappers: ["result", "results"],
     async execute(tool, input, given, invoke) {
-      Object.assign(context, given, { functionCallId: given.toolCallId });
+      Object.assign(context, given, searchFor(assignment), { functionCallId: given.toolCallId });
       const result = await execute(active, tool, input as Fields, invoke, attempt);
       // Reached only by a call that did not throw, so a failed one changes no state.
       const done = { ...actions, requestedAuthConfigs: {}, requestedToolConfirmations: {} };

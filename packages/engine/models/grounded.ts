@@ -1,0 +1,52 @@
+import { StepwellError } from "../../core/values/errors.ts";
+import type { JsonObject } from "../../core/values/json.ts";
+import { post } from "./openai/post.ts";
+import type { Target } from "./wire/endpoint.ts";
+import { classify, Unreadable } from "./wire/failures.ts";
+
+/** What Gemini says it has searched for and found. */
+export type Grounding = JsonObject & { groundingChunks?: { web?: { title?: string; uri?: string } }[] };
+
+interface Generated {
+  promptFeedback?: { blockReason?: string };
+  candidates?: {
+    content?: { parts?: { text?: string; thought?: boolean }[] };
+    finishReason?: string;
+    groundingMetadata?: Grounding;
+  }[];
+}
+
+export interface Grounded {
+  answer: string;
+  /** Missing if Gemini answered without searching. */
+  grounding?: Grounding;
+}
+
+function read(reply: Generated | null): Grounded {
+  const { content, finishReason, groundingMetadata } = reply?.candidates?.[0] ?? {};
+  const reason = reply?.promptFeedback?.blockReason ?? finishReason;
+  if (reason !== "STOP") throw new Unreadable(`it ended with the reason "${reason ?? "none"}"`, "");
+  const answer = (content?.parts ?? []).map(({ text = "", thought }) => (thought ? "" : text)).join("");
+  if (!answer.trim()) throw new Unreadable("it has no answer", "");
+  return { answer, grounding: groundingMetadata };
+}
+
+/** Has Gemini answer from Google Search. Chat Completions cannot ask for that, so this uses Gemini's own API, which lies beside it. */
+export async function askGrounded(target: Target, query: string, signal: AbortSignal): Promise<Grounded> {
+  const { baseURL, apiKey, headers } = target.endpoint;
+  const url = new URL(baseURL);
+  url.pathname = url.pathname.replace(/\/openai\/?$/, "");
+  const destination = { baseURL: url.href, headers: { ...(apiKey && { "x-goog-api-key": apiKey }), ...headers } };
+  const path = `/models/${encodeURIComponent(target.model.replace(/^models\//, ""))}:generateContent`;
+  const body = {
+    systemInstruction: { parts: [{ text: "Search the web for the user's query, and report what you find." }] },
+    contents: [{ role: "user", parts: [{ text: query }] }],
+    tools: [{ googleSearch: {} }],
+  };
+  try {
+    return read((await post(destination, path, body, signal)) as Generated | null);
+  } catch (thrown) {
+    const outcome = classify(thrown, target);
+    throw outcome.ok ? thrown : new StepwellError("invalid", outcome.error.code, outcome.error.message);
+  }
+}
