@@ -1,11 +1,11 @@
-import { StepwellError } from "../../core/values/errors.ts";
+import type { Failure } from "../../core/values/errors.ts";
 import type { JsonObject } from "../../core/values/json.ts";
 import { post } from "./openai/post.ts";
 import type { Target } from "./wire/endpoint.ts";
 import { classify, Unreadable } from "./wire/failures.ts";
 
 /** What Gemini says it has searched for and found. */
-export type Grounding = JsonObject & { groundingChunks?: { web?: { title?: string; uri?: string } }[] };
+type Grounding = JsonObject & { groundingChunks?: { web?: { title?: string; uri?: string } }[] };
 
 interface Generated {
   promptFeedback?: { blockReason?: string };
@@ -16,18 +16,15 @@ interface Generated {
   }[];
 }
 
-export interface Grounded {
-  answer: string;
-  /** Missing if Gemini answered without searching. */
-  grounding?: Grounding;
-}
+/** `grounding` is missing if Gemini answered without searching. `refused` is its reason for giving no whole answer. */
+export type Grounded = { answer: string; grounding?: Grounding } | { refused: string } | { failure: Failure };
 
 function read(reply: Generated | null): Grounded {
   const { content, finishReason, groundingMetadata } = reply?.candidates?.[0] ?? {};
   const reason = reply?.promptFeedback?.blockReason ?? finishReason;
-  if (reason !== "STOP") throw new Unreadable(`it ended with the reason "${reason ?? "none"}"`, "");
+  if (reason && reason !== "STOP") return { refused: reason };
   const answer = (content?.parts ?? []).map(({ text = "", thought }) => (thought ? "" : text)).join("");
-  if (!answer.trim()) throw new Unreadable("it has no answer", "");
+  if (!reason || !answer.trim()) throw new Unreadable("it has no answer", "");
   return { answer, grounding: groundingMetadata };
 }
 
@@ -47,6 +44,7 @@ export async function askGrounded(target: Target, query: string, signal: AbortSi
     return read((await post(destination, path, body, signal)) as Generated | null);
   } catch (thrown) {
     const outcome = classify(thrown, target);
-    throw outcome.ok ? thrown : new StepwellError("invalid", outcome.error.code, outcome.error.message);
+    if (outcome.ok) throw thrown;
+    return { failure: outcome.error };
   }
 }
