@@ -62,9 +62,8 @@ export class Voice {
       try {
         return await this.#connection();
       } catch (thrown) {
-        const outcome = classify(thrown, this.#target);
-        if (!outcome.ok && (!outcome.error.retryable || tries === MAX_TRIES))
-          throw new StepwellError("internal", outcome.error.code, outcome.error.message);
+        const { code, message, retryable } = classify(thrown, this.#target).error;
+        if (!retryable || tries === MAX_TRIES) throw new StepwellError("internal", code, message);
         await this.#clock.sleep(100 * 3 ** tries);
       }
     }
@@ -212,7 +211,7 @@ export class Voice {
   }
 
   #report(error: object): void {
-    const outcome = classify(new HostError(error), this.#target);
-    if (!outcome.ok) this.#listener.show({ errorCode: outcome.error.code, errorMessage: outcome.error.message });
+    const { code, message } = classify(new HostError(error), this.#target).error;
+    this.#listener.show({ errorCode: code, errorMessage: message });
   }
 }

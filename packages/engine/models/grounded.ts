@@ -43,8 +43,6 @@ export async function askGrounded(target: Target, query: string, signal: AbortSi
   try {
     return read((await post(destination, path, body, signal)) as Generated | null);
   } catch (thrown) {
-    const outcome = classify(thrown, target);
-    if (outcome.ok) throw thrown;
-    return { failure: outcome.error };
+    return { failure: classify(thrown, target).error };
   }
 }

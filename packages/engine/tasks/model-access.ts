@@ -21,11 +21,22 @@ export interface ModelAccess {
   obstacle(model: Model, request: ModelRequest): Promise<Outcome | undefined>;
 }
 
-export async function modelAccess({ engine, run, plan, task }: Assignment<"model">): Promise<ModelAccess> {
+/** The tenant's terms as a run's calls to a provider see them: with its keys only if the run was submitted with some. */
+export async function termsForCalls({
+  engine,
+  run,
+  plan,
+}: Pick<Assignment<"model">, "engine" | "run" | "plan">): Promise<TenantTerms> {
+  const { ownKeys, limitsCost } = plan.settings.terms ?? {};
+  const stored: TenantTerms = ownKeys || limitsCost ? (await loadAccount(engine.table, run.tenant)).terms : {};
+  return ownKeys ? stored : { limits: stored.limits };
+}
+
+export async function modelAccess(assignment: Assignment<"model">): Promise<ModelAccess> {
+  const { engine, run, plan, task } = assignment;
   const { table, host, clock } = engine;
   const { terms: pinned, live } = plan.settings;
-  const stored: TenantTerms = pinned?.ownKeys || pinned?.limitsCost ? (await loadAccount(table, run.tenant)).terms : {};
-  const terms = pinned?.ownKeys ? stored : { limits: stored.limits };
+  const terms = await termsForCalls(assignment);
   const hasOwnKey = ({ provider }: Model): boolean => ownKeysOf(host, terms).includes(provider);
 
   async function obstacle(

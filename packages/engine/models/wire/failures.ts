@@ -99,7 +99,7 @@ function fixForAccess({ provider, quirks, secrets }: Endpoint): string | undefin
     : `No key was sent. Name one in providers.${provider}.apiKey.`;
 }
 
-export function classify(error: unknown, { endpoint, model }: Target): ModelOutcome {
+export function classify(error: unknown, { endpoint, model }: Target): Extract<ModelOutcome, { ok: false }> {
   const root = rootCause(error);
   if (root instanceof StepwellError) return { ok: false, error: failureOf(root) };
   const name = `${endpoint.provider}/${model}`;

@@ -1,22 +1,22 @@
 import { modelOf } from "../../../core/schema/models.ts";
 import { nodeAt } from "../../../core/schema/program.ts";
 import { own } from "../../../core/values/json.ts";
-import { loadAccount } from "../../billing/terms.ts";
 import { providerIn } from "../../host/config.ts";
 import { askGrounded, type Grounded } from "../../models/grounded.ts";
 import { profileOf } from "../../models/resolve.ts";
 import { readEndpoint } from "../../models/wire/endpoint.ts";
 import type { Assignment } from "../../runs/assignment.ts";
+import { termsForCalls } from "../../tasks/model-access.ts";
 import { hostFor } from "../../tenants/provider-keys.ts";
 import { cannotSearch, SEARCH, type Searching } from "../agents/google-search.ts";
 
 /** Asks the calling agent's own model, on the key that the agent's model calls use. */
-async function search({ engine, run, plan, task, signal }: Assignment<"tool">, query: string): Promise<Grounded> {
+async function search(assignment: Assignment<"tool">, query: string): Promise<Grounded> {
+  const { engine, run, plan, task, signal } = assignment;
   const { step } = nodeAt(plan.program, task.owner.step);
   const reference = step.type === "prompt" && modelOf(plan.program.manifest, step);
   if (!reference) throw cannotSearch("no model has called it. Give it to an LlmAgent.");
-  const terms = plan.settings.terms?.ownKeys ? (await loadAccount(engine.table, run.tenant)).terms : {};
-  const host = hostFor(engine, run.tenant, terms);
+  const host = hostFor(engine, run.tenant, await termsForCalls(assignment));
   const { provider, model, capabilities } = profileOf(host, reference);
   const config = providerIn(host.config, provider);
   // A provider in code stands in the place of the config's, whose host must then hear nothing.
